@@ -1,0 +1,57 @@
+"""What a task's builder returns."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from kevbench.errors import InputError
+
+Inputs: TypeAlias = pd.DataFrame | NDArray[Any]
+"""One sample along the first axis: table rows, equal-length series, or an object array of records."""
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Samples in one order. Methods see `inputs`, and never `truth` or the names in `metadata`."""
+
+    inputs: Inputs
+    truth: pd.DataFrame
+    """`label`, and whatever else the task's scorer needs. A clustered sample with no label is not scored."""
+    metadata: pd.DataFrame
+    """A unique, stable `id`, and the `group` that a split must keep whole.
+
+    Add `fold` to fix the outer folds yourself. To cluster, add `episode` if a group holds several things
+    to be clustered apart, and `cluster_count` if methods are told how many clusters the sample's episode has.
+    """
+
+    def __post_init__(self) -> None:
+        lengths = (len(self.inputs), len(self.truth), len(self.metadata))
+        if len(set(lengths)) > 1:
+            raise InputError(f"A Dataset's inputs, truth and metadata must be equally long, not {lengths}.")
+        if "label" not in self.truth:
+            raise InputError("A Dataset's truth needs the column 'label'.")
+        for column in ("id", "group"):
+            if column not in self.metadata or self.metadata[column].isna().any():
+                raise InputError(f"A Dataset's metadata needs the column '{column}', with no gaps.")
+        repeated = self.metadata["id"][self.metadata["id"].duplicated()]
+        if len(repeated):
+            raise InputError(f"Sample ids must be unique, but '{repeated.iloc[0]}' is repeated.")
+
+
+@dataclass(frozen=True)
+class FileSamples:
+    """What a track's reader makes of a user's file for `predict`."""
+
+    inputs: Inputs
+    carried: pd.DataFrame
+    """Columns written beside the predictions, one row a sample."""
+    cluster_count: int | None = None
+
+
+def take(inputs: Inputs, rows: Rows) -> Inputs:
+    # The index is dropped because a position in a file sorted by class gives the class away.
+    return inputs.iloc[rows].reset_index(drop=True) if isinstance(inputs, pd.DataFrame) else inputs[rows]

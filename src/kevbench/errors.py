@@ -1,0 +1,16 @@
+"""The one error that is the caller's to fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A wrong call or bad input. The message names the cause and the remedy."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence offering the known name nearest to `name`, or all of them."""
+    by_folded = {candidate.casefold(): candidate for candidate in sorted(known)}
+    if close := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[close[0]]}'?"
+    return f"Choose from: {', '.join(by_folded.values())}." if by_folded else "There are none."

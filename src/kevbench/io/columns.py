@@ -1,0 +1,76 @@
+"""Picks columns from a user's table by name and converts them to numbers."""
+
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+import numpy as np
+import pandas as pd
+
+from kevbench.errors import InputError
+
+MISSING = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "none", "null")
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
+_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
+
+
+def name_key(name: object) -> str:
+    """A column's name without letter case, padding, word separators or a unit in brackets."""
+    return re.sub(r"\s*[(\[].*[)\]]$|[\s_-]", "", str(name).strip()).casefold()
+
+
+def find_column(table: pd.DataFrame, name: str) -> pd.Series | None:
+    """The column of that exact name or else of that `name_key`."""
+    exact = [i for i, have in enumerate(table.columns) if have == name]
+    places = exact or [i for i, have in enumerate(table.columns) if name_key(have) == name_key(name)]
+    if len(places) > 1:
+        rivals = " and ".join(f"'{table.columns[i]}'" for i in places)
+        raise InputError(f"the columns {rivals} could each be '{name}'. Rename or remove one.")
+    return table.iloc[:, places[0]] if places else None
+
+
+def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The named columns as floats, with NaN for missing values."""
+    found = {name: column for name in names if (column := find_column(table, name)) is not None}
+    if absent := [name for name in names if name not in found]:
+        spare = sorted(set(map(str, table.columns)) - {column.name for column in found.values()})
+        described = [
+            f"'{name}'" + "".join(f" (is it '{near}'?)" for near in get_close_matches(name, spare, 1, 0.75))
+            for name in absent
+        ]
+        raise InputError(f"no column {', '.join(described)}. Add each, empty if you have no values for it.")
+    text = {name: _normalised(c) for name, c in found.items() if not pd.api.types.is_numeric_dtype(c)}
+    decimal_comma = _uses_decimal_comma(list(text.values()))
+    values = {name: _parse(text[name], decimal_comma) if name in text else c for name, c in found.items()}
+    result = pd.DataFrame(values).astype(float)
+    for name in names:
+        _refuse_first(found[name], np.isinf(result[name]), "is not a finite number")
+    return result
+
+
+def _normalised(column: pd.Series) -> pd.Series:
+    text = column.astype("str").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
+    # Fortran writes 1.5D-3.
+    return text.mask(text.isin(MISSING)).str.replace(r"(\d)d([+-]?\d)", r"\1e\2", regex=True)
+
+
+def _uses_decimal_comma(columns: list[pd.Series]) -> bool:
+    """True if no cell has a decimal point, and some comma cannot be a thousands separator."""
+    if any(column.str.contains(".", regex=False).any() for column in columns):
+        return False
+    return any((c.str.contains(",", regex=False) & ~c.str.fullmatch(_THOUSANDS)).any() for c in columns)
+
+
+def _parse(text: pd.Series, decimal_comma: bool) -> pd.Series:
+    plain = text.str.replace(",", ".") if decimal_comma else text
+    _refuse_first(text, plain.notna() & ~plain.str.fullmatch(_NUMBER), "is not a plain number")
+    return plain.astype("float64[pyarrow]").astype(float)
+
+
+def _refuse_first(column: pd.Series, bad: pd.Series, fault: str) -> None:
+    if bad.any():
+        place = int(bad.to_numpy().argmax())
+        raise InputError(
+            f"'{column.iloc[place]}' in column '{column.name}', {column.index.name or 'row'} "
+            f"{column.index[place]}, {fault}. Write it like 1234.5, or leave the cell empty."
+        )

@@ -1,0 +1,53 @@
+"""Pinned files: downloaded once, checked by sha256 and cached."""
+
+import os
+import shutil
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
+
+import pooch
+import requests
+
+from kevbench.errors import InputError
+from kevbench.specs.task import PinnedFile
+
+GITHUB = "https://raw.githubusercontent.com"
+_TIMEOUT_S = 30
+
+
+def fetch(file: PinnedFile) -> Path:
+    """The local path of `file`, which comes from `KEVBENCH_MIRROR` if that is set."""
+    base = (os.environ.get("KEVBENCH_MIRROR") or GITHUB).rstrip("/")
+    is_web = base.startswith(("http://", "https://"))
+    source = f"{base}/{quote(file.path)}" if is_web else str(Path(base).expanduser() / file.path)
+    cache = Path(os.environ.get("KEVBENCH_CACHE") or pooch.os_cache("kevbench")).expanduser()
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        return Path(
+            pooch.retrieve(
+                source,
+                known_hash=f"sha256:{file.sha256}",
+                fname=f"{file.sha256[:12]}-{PurePosixPath(file.path).name}",
+                path=cache,
+                downloader=pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_S) if is_web else _copy,
+            )
+        )
+    except requests.RequestException as error:
+        cause = "no connection" if error.response is None else f"HTTP status {error.response.status_code}"
+        raise InputError(
+            f"Could not download {source}: {cause}. Check the network and try again, or set "
+            "KEVBENCH_MIRROR to a folder or URL that holds the file. The simulated tasks need no network."
+        ) from None
+    except FileNotFoundError:
+        raise InputError(
+            f"{source} does not exist. Add it to that mirror, or unset KEVBENCH_MIRROR to download it."
+        ) from None
+    except ValueError:
+        raise InputError(
+            f"{source} has the wrong checksum (its sha256 should be {file.sha256}), so it was not used. "
+            "Try again, or set KEVBENCH_MIRROR to a folder or URL with an unchanged copy."
+        ) from None
+
+
+def _copy(source: str, destination: str, _: object) -> None:
+    shutil.copyfile(source, destination)

@@ -1,0 +1,1 @@
+"""Array work that needs only the numerical libraries."""

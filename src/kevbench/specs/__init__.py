@@ -1,0 +1,1 @@
+"""The TOML schemas of tasks, methods and experiments, and their look-up."""

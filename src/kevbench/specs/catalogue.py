@@ -1,0 +1,108 @@
+"""Finds a spec by its built-in name or by the path of a TOML file."""
+
+import tomllib
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from kevbench.errors import InputError, suggestion
+from kevbench.specs.base import Spec
+from kevbench.specs.experiment import ExperimentSpec
+from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import TaskSpec
+
+S = TypeVar("S", bound=Spec)
+Reference = str | PathLike[str]
+KINDS: tuple[type[Spec], ...] = (TaskSpec, MethodSpec, ExperimentSpec)
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the spec folders inside the package; a checkout has them at its root.
+_ROOT = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.parents[1]
+
+
+def builtins(kind: type[S]) -> list[S]:
+    return [_load(kind, path) for path in _builtin_paths(kind).values()]
+
+
+def find(kind: type[S], reference: Reference, near: Path | None = None) -> S:
+    """The built-in of that name, or the TOML file at that path, which is relative to `near` if given."""
+    if is_path(reference):
+        return _load(kind, (near or Path()) / Path(reference).expanduser())
+    paths = _builtin_paths(kind)
+    if reference in paths:
+        return _load(kind, paths[str(reference)])
+    for other in KINDS:
+        if reference in _builtin_paths(other):
+            raise InputError(
+                f"There is no {kind.noun} '{reference}', but there is such a {other.noun}. "
+                f"The {kind.noun}s are: {', '.join(paths)}."
+            )
+    raise InputError(f"Unknown {kind.noun} '{reference}'. {suggestion(str(reference), paths)}")
+
+
+def find_any(reference: Reference) -> Spec:
+    """A task, method or experiment, whichever `reference` names."""
+    if is_path(reference):
+        keys = _read(Path(reference).expanduser()).keys()
+        return find(max(KINDS, key=lambda kind: len(keys & kind.model_fields.keys())), reference)
+    kinds = {name: kind for kind in KINDS for name in _builtin_paths(kind)}
+    if reference not in kinds:
+        raise InputError(f"Unknown name '{reference}'. {suggestion(str(reference), kinds)}")
+    return find(kinds[str(reference)], reference)
+
+
+def validated(kind: type[S], content: dict[str, Any], origin: str) -> S:
+    """`content` as a spec, or an error that says where in `origin` the first fault is."""
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "missing":
+            raise InputError(f"{origin}: add the key '{key}'.") from None
+        if fault["type"] == "value_error":
+            where = f"in [{key}], " if key else ""
+            raise InputError(f"{origin}: {where}{fault['msg'].removeprefix('Value error, ')}") from None
+        is_import = fault["type"] == "string_pattern_mismatch" and "sha256" not in key
+        rule = (
+            "It should name a module and something in it, as in 'module:Name'" if is_import else fault["msg"]
+        )
+        raise InputError(f"{origin}: '{key}' cannot be {fault['input']!r}. {rule}.") from None
+
+
+def anchored(reference: Reference) -> str:
+    """A reference that means the same from any folder."""
+    return str(Path(reference).expanduser().absolute()) if is_path(reference) else str(reference)
+
+
+def _builtin_paths(kind: type[Spec]) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((_ROOT / kind.builtin_folder).glob("*.toml"))}
+
+
+def is_path(reference: Reference) -> bool:
+    path = Path(reference)
+    return not isinstance(reference, str) or path.suffix.lower() == ".toml" or len(path.parts) > 1
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _load(kind: type[S], path: Path) -> S:
+    content = {"name": path.stem, **_read(path), "folder": None}
+    builtin_paths = _builtin_paths(kind)
+    if path.resolve() not in builtin_paths.values():
+        content["folder"] = path.resolve().parent
+        if str(content["name"]) in builtin_paths:
+            # An edited copy must not pass for the built-in, nor replace its results.
+            content["name"] = f"{content['name']} (own)"
+    return validated(kind, content, str(path))

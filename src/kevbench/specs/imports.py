@@ -1,0 +1,59 @@
+"""Turns the import paths that specs hold into objects."""
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from kevbench.errors import InputError, suggestion
+
+
+def load_object(import_path: str, folder: Path | None) -> Any:
+    """The object named `module:name` or `module.name`. Modules in `folder` come before installed ones."""
+    module_name, _, name = import_path.replace(":", ".").rpartition(".")
+    if folder is not None:
+        _prefer(folder, import_path)
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise InputError(_missing(import_path, error.name)) from None
+    if not hasattr(module, name):
+        public = (known for known in dir(module) if not known.startswith("_"))
+        raise InputError(f"Module {module_name} has no '{name}'. {suggestion(name, public)}")
+    return getattr(module, name)
+
+
+def module_origin(import_path: str, folder: Path | None) -> Path:
+    """Where the top-level module of `import_path` lies, found without running it."""
+    top = _top_level(import_path)
+    found = PathFinder.find_spec(top, [str(folder), *sys.path] if folder else None)
+    if found is None and top != "__main__":
+        found = importlib.util.find_spec(top)
+    if found is None:
+        raise InputError(_missing(import_path, top))
+    return Path(found.origin or next(iter(found.submodule_search_locations or ()))).resolve()
+
+
+def _prefer(folder: Path, import_path: str) -> None:
+    if str(folder) in sys.path:
+        sys.path.remove(str(folder))
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    top = _top_level(import_path)
+    loaded = getattr(sys.modules.get(top), "__file__", None)
+    wanted = module_origin(import_path, folder)
+    if loaded and Path(loaded).resolve() != wanted:
+        raise InputError(f"Two modules are named '{top}': {wanted} and {loaded}. Rename the first.")
+
+
+def _top_level(import_path: str) -> str:
+    return import_path.replace(":", ".").partition(".")[0]
+
+
+def _missing(import_path: str, module: str | None) -> str:
+    return (
+        f"Cannot load {import_path}: there is no module '{module}'. "
+        "Install it, or put its file beside the TOML that names it."
+    )

@@ -1,0 +1,109 @@
+"""A task: data, split, score and data card."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
+
+from kevbench.errors import InputError, suggestion
+from kevbench.specs.base import ImportPath, Kind, Scalar, Section, Settings, Spec
+
+FoldCount = Annotated[int, Field(ge=2)]
+
+
+class Setting(Section):
+    """A named knob of a task. Its type is that of its default."""
+
+    default: Scalar
+    help: str = ""
+    choices: tuple[Scalar, ...] = ()
+    low: float | None = None
+    high: float | None = None
+
+    def parse(self, name: str, given: Scalar) -> Scalar:
+        kind = type(self.default)
+        try:
+            value: Scalar = TypeAdapter(kind).validate_python(given)
+        except ValidationError:
+            wanted = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[kind]
+            raise InputError(f"Setting '{name}' must be {wanted}, not '{given}'.") from None
+        if self.choices and value not in self.choices:
+            hint = suggestion(str(value), map(str, self.choices))
+            raise InputError(f"Setting '{name}' cannot be '{value}'. {hint}")
+        if self.low is not None and not float(value) >= self.low:
+            raise InputError(f"Setting '{name}' must be at least {self.low:g}, not {value}.")
+        if self.high is not None and not float(value) <= self.high:
+            raise InputError(f"Setting '{name}' must be at most {self.high:g}, not {value}.")
+        return value
+
+
+SPLIT = Setting(
+    default="grouped",
+    choices=("grouped", "random"),
+    help="'random' ignores the groups, to show how much that leaks.",
+)
+
+
+class PinnedFile(Section):
+    """A public file at a fixed commit, as `owner/repository/commit/path` on GitHub."""
+
+    path: str
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+
+class Card(Section):
+    source: str
+    citation: str
+    licence: str
+    labelled_by: str
+    split: str
+    limits: tuple[str, ...] = ()
+
+
+class TaskSpec(Spec):
+    noun: ClassVar[str] = "task"
+    builtin_folder: ClassVar[str] = "datasets"
+
+    track: str
+    kind: Kind
+    simulated: bool = False
+    builder: ImportPath
+    features: ImportPath | None = None
+    reader: ImportPath | None = None
+    scorer: ImportPath
+    primary_metric: str
+    folds: FoldCount | Literal["each-group"] = 5
+    inner_folds: FoldCount = 3
+    controls: tuple[str, ...] = ()
+    """Methods that show what a score is worth. They join every run of the task."""
+    recommended: str
+    settings: dict[str, Setting] = Field(default_factory=dict)
+    files: dict[str, PinnedFile] = Field(default_factory=dict)
+    card: Card
+
+    @model_validator(mode="after")
+    def _split_is_reserved(self) -> Self:
+        if "split" in self.settings:
+            raise ValueError("'split' is a setting of every classification task; choose another name.")
+        return self
+
+    @property
+    def all_settings(self) -> dict[str, Setting]:
+        # A clusterer never sees two episodes at once, so there is no random split to compare with.
+        return {"split": SPLIT, **self.settings} if self.kind == "classify" else self.settings
+
+    def resolve(self, given: Mapping[str, Scalar]) -> Settings:
+        """Every setting's value: the given one, checked, or the default."""
+        known = self.all_settings
+        for name in given:
+            if name not in known:
+                raise InputError(f"Task {self.name} has no setting '{name}'. {suggestion(name, known)}")
+        return {
+            name: setting.parse(name, given[name]) if name in given else setting.default
+            for name, setting in known.items()
+        }
+
+    def settings_text(self, settings: Settings) -> str:
+        """The settings that differ from their defaults, as `a=1,b=2`."""
+        known = self.all_settings
+        return ",".join(f"{name}={v}" for name, v in sorted(settings.items()) if v != known[name].default)
