@@ -1,0 +1,52 @@
+"""Scores pooled over all out-of-fold predictions of a classifier."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from kevbench.evaluation.metrics import metrics_from_counts
+from kevbench.evaluation.scorer import Floats, Scorer, Scores
+
+
+class PooledClassification(Scorer):
+    """Predictions have `label` and, if the method gives probabilities, `p_<class>`."""
+
+    def __init__(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> None:
+        super().__init__(predictions, truth)
+        both = pd.concat([truth["label"], predictions["label"]])
+        codes, self.classes = pd.factorize(both, sort=True)
+        self._actual, self._predicted = np.split(codes, 2)
+        self._counts = np.hstack(
+            [
+                self._tally(self._actual, self._actual == self._predicted),
+                self._tally(self._actual, None),
+                self._tally(self._predicted, None),
+            ]
+        )
+        self._summed_loss = self._loss_by_group()
+
+    def weighted(self, weights: Floats) -> Scores:
+        right, actual, predicted = np.split(weights @ self._counts, 3, axis=1)
+        scores = metrics_from_counts(right, actual, predicted)
+        if self._summed_loss is not None:
+            scores["log_loss"] = weights @ self._summed_loss / actual.sum(axis=1)
+        return scores
+
+    def confusion(self) -> pd.DataFrame:
+        counts = np.zeros((len(self.classes),) * 2, int)
+        np.add.at(counts, (self._actual, self._predicted), 1)
+        return pd.DataFrame(counts, index=self.classes, columns=self.classes)
+
+    def _tally(self, classes: NDArray[np.intp], counted: NDArray[np.bool_] | None) -> Floats:
+        shape = (len(self.group_names), len(self.classes))
+        cells = self.group_codes * shape[1] + classes
+        return np.bincount(cells, counted, shape[0] * shape[1]).reshape(shape).astype(float)
+
+    def _loss_by_group(self) -> Floats | None:
+        if not any(column.startswith("p_") for column in self.predictions):
+            return None
+        # A class that a fold's training part lacked has no column there: its probability was zero.
+        table = self.predictions.reindex(columns=[f"p_{name}" for name in self.classes]).to_numpy(float)
+        of_truth = np.nan_to_num(table[np.arange(len(table)), self._actual])
+        eps = np.finfo(float).eps
+        return np.bincount(self.group_codes, -np.log(of_truth.clip(eps, 1 - eps))).astype(float)

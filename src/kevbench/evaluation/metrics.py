@@ -1,0 +1,29 @@
+"""scikit-learn's classification metrics, from counts, for many resamples at once."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kevbench.evaluation.scorer import Floats, Scores
+
+
+def metrics_from_counts(right: Floats, actual: Floats, predicted: Floats) -> Scores:
+    """The last axis of each count is the class. A ratio with nothing to divide by is zero."""
+    precision = _ratio(right, predicted)
+    f1 = _ratio(2 * right, actual + predicted)
+    seen = actual + predicted > 0
+    return {
+        "accuracy": _ratio(right.sum(-1), actual.sum(-1)),
+        "balanced_accuracy": _mean(_ratio(right, actual), actual > 0),
+        "precision": _mean(precision, seen),
+        "f1": _mean(f1, seen),
+        "precision_weighted": _mean(precision, actual),
+        "f1_weighted": _mean(f1, actual),
+    }
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return np.asarray(np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0))
+
+
+def _mean(values: Floats, weights: Floats | NDArray[np.bool_]) -> Floats:
+    return _ratio((values * weights).sum(-1), weights.sum(-1))

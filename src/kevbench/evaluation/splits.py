@@ -1,0 +1,43 @@
+"""Folds, which depend on the task alone and never on a run's seed."""
+
+import warnings
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
+
+from kevbench.dataset import Rows
+from kevbench.errors import InputError
+from kevbench.specs.base import Kind
+
+
+def assign_folds(
+    samples: pd.DataFrame, kind: Kind, count: int | Literal["each-group"], grouped: bool
+) -> Rows:
+    """A fold number from 0 for each row of a table with `label` and `group`.
+
+    There are fewer than `count` folds if the groups, or the largest class, are too few to fill them.
+    """
+    groups, names = pd.factorize(samples["group"], sort=True)
+    if grouped and len(names) < 2:
+        raise InputError("A grouped split needs at least two groups, and these samples are all in one.")
+    wanted = len(names) if count == "each-group" else count
+    if grouped and wanted >= len(names):
+        return np.asarray(groups, np.intp)
+
+    labels = pd.factorize(samples["label"], sort=True)[0]
+    if kind == "cluster":
+        splitter = GroupKFold(wanted)
+    else:
+        largest_class = int(np.bincount(labels).max())
+        if largest_class < 2:
+            raise InputError("No class has two samples, so there is nothing to learn and test on.")
+        stratified = StratifiedGroupKFold if grouped else StratifiedKFold
+        splitter = stratified(min(wanted, largest_class), shuffle=True, random_state=0)
+    folds = np.empty(len(samples), np.intp)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        for fold, (_, held_out) in enumerate(splitter.split(labels, labels, groups if grouped else None)):
+            folds[held_out] = fold
+    return np.asarray(pd.factorize(folds, sort=True)[0], np.intp)
