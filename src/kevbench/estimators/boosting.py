@@ -1,0 +1,103 @@
+"""XGBoost as a classifier that can keep growing, and that knows which device ran it."""
+
+import json
+from typing import Any, Self
+
+import numpy as np
+import xgboost
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+_OWN_PARAMETERS = ("n_estimators", "balance", "warm_start", "random_state")
+
+
+class BoostedTrees(ClassifierMixin, BaseEstimator):
+    """Gradient-boosted trees. Parameters are XGBoost's, and also:
+
+    balance: samples are weighted by their class's frequency to the power of minus this; 1 evens the classes.
+    warm_start: a later `fit` adds rounds up to `n_estimators`, keeping the earlier ones.
+
+    After `fit`, `device_` is the device that trained: XGBoost falls back to the CPU with only a warning.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        learning_rate: float = 0.3,
+        max_depth: int = 6,
+        min_child_weight: float = 1.0,
+        subsample: float = 1.0,
+        colsample_bytree: float = 1.0,
+        reg_lambda: float = 1.0,
+        max_bin: int = 256,
+        balance: float = 0.0,
+        device: str = "cpu",
+        warm_start: bool = False,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.min_child_weight = min_child_weight
+        self.subsample = subsample
+        self.colsample_bytree = colsample_bytree
+        self.reg_lambda = reg_lambda
+        self.max_bin = max_bin
+        self.balance = balance
+        self.device = device
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        X, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
+        check_classification_targets(y)
+        self.classes_, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        if len(self.classes_) < 2:
+            raise ValueError("BoostedTrees needs two classes or more, but y holds one class.")
+        weights = counts[codes] ** -float(self.balance)
+        data = xgboost.QuantileDMatrix(X, codes, weight=weights / weights.mean(), max_bin=self.max_bin)
+        if not (self.warm_start and hasattr(self, "booster_")):
+            self.booster_ = xgboost.Booster(self._booster_parameters(), [data])
+        for round_number in range(self.booster_.num_boosted_rounds(), self.n_estimators):
+            self.booster_.update(data, round_number)
+        config = json.loads(self.booster_.save_config())
+        self.device_: str = config["learner"]["generic_param"]["device"].partition(":")[0]
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
+        given = np.asarray(self.booster_.predict(xgboost.DMatrix(X)), float)
+        return np.column_stack([1 - given, given]) if given.ndim == 1 else given
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def _booster_parameters(self) -> dict[str, Any]:
+        shared = {name: value for name, value in self.get_params().items() if name not in _OWN_PARAMETERS}
+        # Seeding each round makes growing in steps, or beside other boosters, equal to one plain fit.
+        seed = {"seed": check_random_state(self.random_state).randint(2**31 - 1), "seed_per_iteration": True}
+        if len(self.classes_) == 2:
+            return {**shared, **seed, "objective": "binary:logistic"}
+        return {**shared, **seed, "objective": "multi:softprob", "num_class": len(self.classes_)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Holds the trees in XGBoost's stable model format, which opens on any device and later version."""
+        state = dict(super().__getstate__())
+        if "booster_" in state:
+            state["booster_"] = np.frombuffer(self.booster_.save_raw("ubj"), np.uint8)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "booster_" in state:
+            self.booster_ = xgboost.Booster(model_file=bytearray(state["booster_"]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

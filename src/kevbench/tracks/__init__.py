@@ -1,0 +1,1 @@
+"""One sub-package a track: its builders, simulator, features and file formats."""

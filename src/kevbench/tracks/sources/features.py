@@ -1,0 +1,31 @@
+"""What table methods see of a source: magnitudes, colours and flux ratios."""
+
+import numpy as np
+import pandas as pd
+
+from kevbench.specs.base import Settings
+from kevbench.tracks.sources.columns import ASTROMETRY, FLUX_FLOOR, MAGNITUDES, VARIABILITY, X_RAY_FLUXES
+
+_COLOURS = (
+    ("BPmag", "RPmag"),
+    ("Gmag", "RPmag"),
+    ("Gmag", "Jmag"),
+    ("Gmag", "W2mag"),
+    ("Jmag", "Hmag"),
+    ("Hmag", "Kmag"),
+    ("Kmag", "W1mag"),
+    ("W1mag", "W2mag"),
+    ("W2mag", "W3mag"),
+)
+
+
+def features(sources: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """Each row's features depend on that row alone, so nothing passes between folds."""
+    flux = sources[list(X_RAY_FLUXES)].clip(lower=FLUX_FLOOR)
+    table = {f"log_{band}": np.log10(flux[band]) for band in flux}
+    for soft, hard in (("Fs", "Fm"), ("Fm", "Fh")):
+        table[f"hardness_{hard}_{soft}"] = (flux[hard] - flux[soft]) / (flux[hard] + flux[soft])
+    table |= {name: sources[name] for name in (*VARIABILITY, *MAGNITUDES, *ASTROMETRY)}
+    table |= {f"{blue}-{red}": sources[blue] - sources[red] for blue, red in _COLOURS}
+    table |= {f"log_Fb/{band}": table["log_Fb"] + 0.4 * sources[band] for band in ("Gmag", "Jmag", "W1mag")}
+    return pd.DataFrame(table)

@@ -1,0 +1,57 @@
+"""Observes simulated sources: counting noise, survey limits and missing counterparts."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kevbench.dataset import Dataset
+from kevbench.specs.base import Settings
+from kevbench.tracks.sources.catalogue import sky_grouped
+from kevbench.tracks.sources.columns import FLUX_FLOOR, MAGNITUDES
+from kevbench.tracks.sources.population import draw_sources
+
+_LIMITING_MAGNITUDES = np.array([21.0, 21.0, 20.3, 16.8, 16.0, 15.4, 17.8, 16.8, 12.0])
+_ENERGY_PER_PHOTON = {"Fs": 1.0, "Fm": 0.8, "Fh": 3.5}
+
+
+def build(settings: Settings, files: dict[str, Path]) -> Dataset:
+    random = np.random.default_rng(2003)
+    true = draw_sources(int(settings["sources"]), random)
+    observed = pd.concat(
+        [true[["label", "RA", "Dec"]], _x_rays(true, random), _optical(true, random)], axis=1
+    )
+    return sky_grouped(observed.assign(id=[f"sim-{row}" for row in true.index]))
+
+
+def _x_rays(true: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    table = pd.DataFrame(index=true.index)
+    for band, energy in _ENERGY_PER_PHOTON.items():
+        per_count = true["flux_per_count"] * energy
+        counts = random.poisson(true[band] / per_count)
+        table[band] = (counts * per_count).clip(lower=FLUX_FLOOR)
+        table[f"e_{band}"] = np.sqrt(counts + 1) * per_count
+    table["Fb"] = table[list(_ENERGY_PER_PHOTON)].sum(axis=1)
+    table["e_Fb"] = np.sqrt((table[[f"e_{band}" for band in _ENERGY_PER_PHOTON]] ** 2).sum(axis=1))
+    # The probability of variability is uniform for a steady source, and nears 1 for a bright variable one.
+    evidence = 1 + true["is_variable"] * (table["Fb"] / table["e_Fb"]) ** 2
+    table["P_intra"] = random.random(len(true)) ** (1 / evidence)
+    table["P_inter"] = (random.random(len(true)) ** (1 / (1 + evidence))).where(
+        random.random(len(true)) < 0.45
+    )
+    return table
+
+
+def _optical(true: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    exact = true[list(MAGNITUDES)]
+    errors = (0.01 + 0.2 * 10 ** (0.4 * (exact - _LIMITING_MAGNITUDES))).clip(upper=1)
+    measured = exact + errors * random.normal(size=exact.shape)
+    seen = measured < _LIMITING_MAGNITUDES + random.normal(0, 0.3, exact.shape)
+    table = pd.concat([measured.where(seen), errors.where(seen).add_prefix("e_")], axis=1)
+    error = (0.015 + 10 ** (0.3 * (table["Gmag"] - 20.6))).where(table["Gmag"] < 20.6)
+    parallax = 1000 / true["distance_pc"] + error * random.normal(size=len(true))
+    motion = np.hypot(true["motion_mas_yr"] + error * random.normal(size=len(true)), error)
+    # As in Gaia's geometric distances, a poor parallax falls back on a Galactic prior.
+    trust = 1 / (1 + (error / 0.25) ** 2)
+    distance = 1000 / (trust * parallax.clip(lower=0.05) + (1 - trust) * 0.4)
+    return table.assign(Plx=parallax, e_Plx=error, PM=motion, rgeo=distance)

@@ -1,0 +1,1 @@
+"""Which accretion state is each day of an outburst in?"""
