@@ -1,0 +1,1 @@
+"""Plans cells, tunes and runs them, and stores what they return."""

@@ -1,0 +1,95 @@
+"""The JSON records of the result store. Changing one means a new `FORMAT`, unless old files still load."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from kevbench.errors import InputError
+from kevbench.runner.digests import digest_of
+from kevbench.specs.base import Kind, Settings
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+class Trial(Record):
+    state: Literal["complete", "pruned", "failed"]
+    parameters: dict[str, Any]
+    score: float | None = None
+    """The task's primary metric on the inner folds; for a pruned trial, when it was stopped."""
+    error: str | None = None
+    seconds: float
+
+
+class Code(Record):
+    """What a cell ran."""
+
+    python: str
+    packages: dict[str, str]
+    files: dict[str, str]
+    """Digests of kevbench's own modules, by their path in the package, and of a user's files."""
+
+
+class CellRecord(Record):
+    parameters: dict[str, Any]
+    trials: list[Trial]
+    costs: dict[str, float]
+    device: str
+    hardware: str
+    warnings: list[str]
+
+
+class Failure(Record):
+    fold: int
+    reason: str
+    traceback: str = ""
+
+
+class TaskFacts(Record):
+    """What scoring and display need to know of a task, so that results outlive its spec."""
+
+    name: str
+    track: str
+    kind: Kind
+    simulated: bool
+    scorer: str
+    primary_metric: str
+    folder: Path | None
+
+
+class Entry(Record):
+    """One method's latest result on one task and its settings."""
+
+    task: TaskFacts
+    settings: Settings
+    settings_text: str
+    method: str
+    estimator: str
+    is_control: bool
+    count_given: bool
+    trials: int
+    seed: int
+    data: str
+    cells: list[str]
+    """The stored cells, in the order of their folds."""
+    failures: list[Failure]
+    finished: datetime
+
+    @property
+    def identity(self) -> str:
+        return digest_of([self.task.name, self.settings_text, self.method])
+
+    @property
+    def result(self) -> str:
+        """The same for a rerun that changed nothing."""
+        return digest_of([self.identity, self.cells])
+
+
+def describe_error(error: BaseException) -> str:
+    message = " ".join(str(error).split())
+    return message if isinstance(error, InputError) else f"{type(error).__name__}: {message}"
