@@ -1,0 +1,49 @@
+"""Benchmarks and experiment tracking for machine learning in high-energy astrophysics."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kevbench.api.benchmark import leaderboard, run, ui
+    from kevbench.api.catalogue import catalogue, show
+    from kevbench.api.models import fit, predict
+    from kevbench.dataset import Dataset, FileSamples
+    from kevbench.errors import InputError
+    from kevbench.evaluation.scorer import Scorer
+
+__all__ = [
+    "Dataset",
+    "FileSamples",
+    "InputError",
+    "Scorer",
+    "catalogue",
+    "fit",
+    "leaderboard",
+    "predict",
+    "run",
+    "show",
+    "ui",
+]
+
+# Each name is imported on first use, so that `kevbench --help` does not wait for the numerical libraries.
+_MODULES = {
+    "api.benchmark": ("leaderboard", "run", "ui"),
+    "api.catalogue": ("catalogue", "show"),
+    "api.models": ("fit", "predict"),
+    "dataset": ("Dataset", "FileSamples"),
+    "errors": ("InputError",),
+    "evaluation.scorer": ("Scorer",),
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"kevbench.{module}"), name)
+        raise AttributeError(f"module 'kevbench' has no attribute '{name}'")

@@ -1,0 +1,3 @@
+from kevbench.cli.app import main
+
+main()

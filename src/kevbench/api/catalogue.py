@@ -1,0 +1,73 @@
+"""What is built in, and the card of each task, method and experiment."""
+
+from collections.abc import Iterator, Mapping
+
+from kevbench.specs.base import Spec
+from kevbench.specs.catalogue import KINDS, Reference, builtins, find_any
+from kevbench.specs.experiment import ExperimentSpec
+from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import TaskSpec
+
+Lines = Iterator[tuple[str, str]]
+
+
+def catalogue() -> dict[str, list[Spec]]:
+    """The built-in specs, under `task`, `method` and `experiment`."""
+    return {kind.noun: builtins(kind) for kind in KINDS}
+
+
+def show(name: Reference) -> list[tuple[str, str]]:
+    """The card of a built-in or of a TOML file, as headings with their text."""
+    spec = find_any(name)
+    lines = [(spec.noun, spec.name), ("about", spec.description)]
+    if isinstance(spec, TaskSpec):
+        lines += _task_lines(spec)
+    elif isinstance(spec, MethodSpec):
+        lines += _method_lines(spec)
+    elif isinstance(spec, ExperimentSpec):
+        lines += _experiment_lines(spec)
+    return [(heading, text) for heading, text in lines if text]
+
+
+def _task_lines(task: TaskSpec) -> Lines:
+    yield "data", "SIMULATED" if task.simulated else "real"
+    yield "track", f"{task.track}; {task.kind}, ranked by {task.primary_metric}"
+    for heading, text in task.card.model_dump(exclude={"limits"}).items():
+        yield heading.replace("_", " "), text
+    yield "known limits", "\n".join(f"- {limit}" for limit in task.card.limits)
+    for name, setting in task.all_settings.items():
+        choices = f" One of: {', '.join(map(str, setting.choices))}." if setting.choices else ""
+        yield "setting", f"{name}={setting.default}. {setting.help}{choices}"
+    yield "controls", ", ".join(task.controls)
+    yield "recommended", task.recommended
+    yield "files", "\n".join(file.path for file in task.files.values())
+
+
+def _method_lines(method: MethodSpec) -> Lines:
+    yield "kind", method.kind + (f", on the {method.track} track only" if method.track else "")
+    yield "estimator", method.estimator
+    yield "devices", "cpu, cuda" if method.cuda else "cpu"
+    yield "K", f"given, as {method.cluster_count_parameter}" if method.cluster_count_parameter else ""
+    yield "defaults", _assignments(method.defaults_on(""))
+    for track, defaults in method.track_defaults.items():
+        yield f"on {track}", _assignments(defaults)
+    yield "search", "\n".join(f"{name}: {values}" for name, values in method.search.items())
+    if stages := method.stages:
+        ending = ", stopping early" if stages.stop_early else ""
+        yield "stages", f"trials grow {stages.parameter} through {', '.join(map(str, stages.sizes))}{ending}"
+    yield "development", method.development
+
+
+def _experiment_lines(experiment: ExperimentSpec) -> Lines:
+    yield "tasks", ", ".join(experiment.tasks)
+    yield "methods", ", ".join(experiment.methods) or "every suitable built-in"
+    yield "budget", f"{experiment.trials} trials, seed {experiment.seed}"
+    yield "settings", _assignments(experiment.settings)
+    yield (
+        "sweep",
+        "\n".join(f"{name}: {', '.join(map(str, values))}" for name, values in experiment.sweep.items()),
+    )
+
+
+def _assignments(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())

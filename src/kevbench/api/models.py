@@ -1,0 +1,108 @@
+"""Fitting a model to a whole task, and applying it to a user's files."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from kevbench.errors import InputError
+from kevbench.io.atomic import write_text
+from kevbench.io.tables import csv_text
+from kevbench.runner.hardware import choose_device
+from kevbench.runner.learners import Classifier
+from kevbench.runner.model import Model, ModelCard, check_destination, load_model, save_model
+from kevbench.runner.prediction import Predictor
+from kevbench.runner.progress import WorkLeft, say
+from kevbench.runner.recipe import Recipe
+from kevbench.runner.task_data import TaskData
+from kevbench.specs.base import Scalar
+from kevbench.specs.catalogue import Reference, find, find_any, is_path, validated
+from kevbench.specs.experiment import DEFAULT_TRIALS, ExperimentSpec
+from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import TaskSpec
+
+File = str | PathLike[str]
+
+
+def fit(
+    task: Reference,
+    out: File,
+    *,
+    method: Reference | None = None,
+    settings: Mapping[str, Scalar] | None = None,
+    trials: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> ModelCard:
+    """Tunes and fits a method, the task's recommended one by default, on all of a task's samples."""
+    from kevbench.runner.tuning import tune
+
+    trials = DEFAULT_TRIALS if trials is None else trials
+    validated(
+        ExperimentSpec, {"name": "fit", "tasks": [str(task)], "trials": trials, "seed": seed}, "The options"
+    )
+    spec, folder = find(TaskSpec, task), Path(out).expanduser()
+    chosen = find(MethodSpec, method) if method else find(MethodSpec, spec.recommended, spec.folder)
+    if reason := chosen.unsuitable_for(spec):
+        raise InputError(f"{chosen.name} cannot be fitted to {spec.name}: {reason}.")
+    check_destination(folder)
+    recipe = Recipe(chosen, spec.track, seed, choose_device(device))
+    recipe.check()
+    data = TaskData(spec, spec.resolve(settings or {}))
+    whole, trials, started = data.whole(chosen), chosen.useful_trials(trials), time.perf_counter()
+    with WorkLeft("trials", [chosen.name] * trials) as work:
+        parameters, _ = tune(
+            spec, recipe, whole, data.grouped, trials, lambda t: work.advance(chosen.name, t.seconds)
+        )
+    learner = recipe.learner(parameters)
+    if isinstance(learner, Classifier):
+        learner.fit(whole)
+    card = ModelCard(
+        task=spec.name,
+        own_task=spec.folder is not None,
+        uses_task_code=bool(spec.reader or (spec.features and not chosen.track)),
+        kind=spec.kind,
+        simulated=spec.simulated,
+        settings=data.settings,
+        method=chosen.name,
+        parameters=parameters,
+        classes=learner.classes if isinstance(learner, Classifier) else [],
+        columns=list(getattr(data.inputs, "columns", ())),
+        features=None if chosen.track or not spec.features else list(getattr(data.features, "columns", ())),
+        cluster_count_parameter=chosen.cluster_count_parameter,
+    )
+    save_model(Model(card, learner), folder)
+    say(f"Fitted {chosen.name} to {len(whole.samples)} samples in {time.perf_counter() - started:.1f} s.")
+    return card
+
+
+def predict(
+    model: File,
+    files: File | Sequence[File],
+    out: File | None = None,
+    *,
+    settings: Mapping[str, Scalar] | None = None,
+    trust: Sequence[Reference] = (),
+) -> pd.DataFrame:
+    """Each file's rows with their predictions, also written to `out` if that is given.
+
+    `settings` go to the track's reader. `trust` names the TOML files of your own method or task, or types.
+    """
+    paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+    if not paths:
+        raise InputError("Give at least one file to predict.")
+    if out is not None and Path(out).expanduser().resolve() in (path.resolve() for path in paths):
+        raise InputError(f"{out} is one of the input files. Write the predictions to another.")
+    specs = [find_any(reference) for reference in trust if is_path(reference)]
+    types = [str(reference) for reference in trust if not is_path(reference)]
+    loaded = load_model(Path(model).expanduser(), [s for s in specs if isinstance(s, MethodSpec)], types)
+    if loaded.card.simulated:
+        say(f"This model was fitted to simulated data ({loaded.card.task}).")
+    predictor = Predictor(loaded, [spec for spec in specs if isinstance(spec, TaskSpec)], settings or {})
+    table = predictor.predict(paths)
+    if out is not None:
+        write_text(Path(out).expanduser(), csv_text(table))
+    return table

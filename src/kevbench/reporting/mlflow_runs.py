@@ -1,0 +1,108 @@
+"""Writes one result as one MLflow run."""
+
+import json
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, Metric, Param
+
+from kevbench.io.tables import csv_text
+from kevbench.reporting.figures import confusion_figure, tuning_figure
+from kevbench.reporting.leaderboard import score_rows
+from kevbench.reporting.standings import Board, Result
+from kevbench.runner.store import Store
+
+_LONGEST_PARAMETER = 6000
+
+
+def log_result(client: MlflowClient, experiment_id: str, store: Store, board: Board, result: Result) -> None:
+    entry, title = result.entry, f"{result.entry.method} on {board.title}"
+    tags = {
+        "task": entry.task.name,
+        "track": entry.task.track,
+        "settings": entry.settings_text,
+        "method": entry.method,
+        "simulated": entry.task.simulated,
+        "control": entry.is_control,
+        "k_given": entry.count_given,
+        "device": result.device,
+        "hardware": result.hardware,
+        "data_digest": entry.data,
+        "store": store.id,
+        "entry": entry.identity,
+        "result": entry.result,
+        "current": True,
+    }
+    tags_as_text = {name: str(tag).lower() if isinstance(tag, bool) else tag for name, tag in tags.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        _write_artifacts(Path(folder), store, result, title)
+        run_id = client.create_run(experiment_id, tags=tags_as_text, run_name=title).info.run_id
+        client.log_artifacts(run_id, folder)
+    client.log_batch(run_id, list(_metrics(result)), list(_parameters(result)))
+    dataset = Dataset(board.title, entry.data, "code", json.dumps({"tags": {"task": entry.task.name}}))
+    client.log_inputs(run_id, [DatasetInput(dataset)])
+    client.set_terminated(run_id)
+
+
+def _key(name: str) -> str:
+    """MLflow allows few characters in a key, and treats it as a path."""
+    safe = re.sub(
+        r"[^\w\-. /]|\.\.|//|/\.(?=/|$)|^[./]|/$", lambda found: f"_{found[0].encode().hex()}_", name
+    )
+    return safe[:250]
+
+
+def _metrics(result: Result) -> Iterator[Metric]:
+    now = int(time.time() * 1000)
+    for name, value, low, high in score_rows(result):
+        for suffix, number in (("", value), ("_low", low), ("_high", high)):
+            if number is not None:
+                yield Metric(_key(name + suffix), number, now, 0)
+    # The UI shows a metric's last step, so trials have keys of their own.
+    for fold, cell in enumerate(result.cells):
+        for number, trial in enumerate(cell.trials):
+            if trial.state == "complete" and trial.score is not None:
+                yield Metric(_key(f"tuning/fold_{fold}"), trial.score, now, number)
+
+
+def _parameters(result: Result) -> Iterator[Param]:
+    entry = result.entry
+    values = {"estimator": entry.estimator, "tuning.trials": entry.trials, "tuning.seed": entry.seed}
+    values |= {f"setting.{name}": value for name, value in entry.settings.items()}
+    for name in {name for cell in result.cells for name in cell.parameters}:
+        chosen = [cell.parameters.get(name) for cell in result.cells]
+        by_fold = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in chosen]
+        values.setdefault(name, by_fold[0] if len(set(by_fold)) == 1 else " | ".join(by_fold))
+    return (Param(_key(name), str(value)[:_LONGEST_PARAMETER]) for name, value in values.items())
+
+
+def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> None:
+    scorer, metric = result.scorer, result.entry.task.primary_metric
+    known = scorer.truth[["id", "group", "fold", "label"]].rename(columns={"label": "truth"})
+    tables, figures = {"predictions": known.join(scorer.predictions)}, {}
+    if (confusion := scorer.confusion()) is not None:
+        tables["confusion"] = confusion.reset_index(names="true class")
+        figures["confusion"] = confusion_figure(confusion, title)
+    if result.entry.trials:
+        tables["trials"] = pd.json_normalize(
+            [
+                {"fold": fold, "trial": number, **trial.model_dump()}
+                for fold, cell in enumerate(result.cells)
+                for number, trial in enumerate(cell.trials)
+            ]
+        )
+        figures["tuning"] = tuning_figure(result.cells, metric, metric in scorer.losses, title)
+    for name, table in tables.items():
+        (folder / f"{name}.csv").write_text(csv_text(table), encoding="utf-8")
+    for name, figure in figures.items():
+        figure.savefig(folder / f"{name}.png")
+    folds = [
+        cell.model_dump(exclude={"trials"}) | {"packages": store.code(name).packages}
+        for name, cell in zip(result.entry.cells, result.cells, strict=True)
+    ]
+    (folder / "folds.json").write_text(json.dumps(folds, indent=1, default=str))

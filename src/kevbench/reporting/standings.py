@@ -1,0 +1,89 @@
+"""Scores and ranks the stored entries. Every number comes from the stored predictions."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from kevbench.evaluation.intervals import Estimate, Uncertainty, tied_with_best
+from kevbench.evaluation.scorer import load_scorer
+from kevbench.runner.records import CellRecord, Entry, TaskFacts
+from kevbench.runner.store import Store
+
+
+class Result:
+    """An entry whose cells all finished."""
+
+    def __init__(self, entry: Entry, store: Store, samples: pd.DataFrame) -> None:
+        self.entry = entry
+        self.cells: list[CellRecord] = [store.cell(name) for name in entry.cells]
+        self.scorer = load_scorer(entry.task.scorer, entry.task.folder)(
+            store.predictions(entry, samples), samples
+        )
+        self.uncertainty = Uncertainty(self.scorer)
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        return self.uncertainty.estimates()
+
+    @cached_property
+    def costs(self) -> dict[str, float]:
+        """Times are the mean over folds, and memory is the most that any fold needed."""
+        by_fold = pd.DataFrame([cell.costs for cell in self.cells])
+        return {
+            name: float(costs.max() if "memory" in name else costs.mean()) for name, costs in by_fold.items()
+        }
+
+    @property
+    def device(self) -> str:
+        return "+".join(sorted({cell.device for cell in self.cells}))
+
+    @property
+    def hardware(self) -> str:
+        return " + ".join(sorted({cell.hardware for cell in self.cells}))
+
+
+@dataclass(frozen=True)
+class Board:
+    """The methods on one task with one set of settings."""
+
+    task: TaskFacts
+    settings_text: str
+    results: list[Result]
+    """Best first."""
+    tied: set[str] | None
+    """The best method and those that cannot be told from it. None if the groups are too few to say."""
+    failed: list[Entry]
+    outdated: list[Entry]
+    """Run on another version of the task than the latest entry, so not comparable."""
+
+    @property
+    def title(self) -> str:
+        notes = [self.settings_text, "simulated" if self.task.simulated else ""]
+        return self.task.name + "".join(f" ({note})" for note in notes if note)
+
+
+def make_boards(store: Store, entries: Iterable[Entry]) -> list[Board]:
+    """Real tasks come first."""
+    by_variant: dict[tuple[bool, str, str], list[Entry]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: entry.method):
+        by_variant[entry.task.simulated, entry.task.name, entry.settings_text].append(entry)
+    return [_board(store, by_variant[variant]) for variant in sorted(by_variant)]
+
+
+def _board(store: Store, entries: list[Entry]) -> Board:
+    latest = max(entries, key=lambda entry: entry.finished)
+    current = [entry for entry in entries if (entry.data, entry.task) == (latest.data, latest.task)]
+    samples, metric = store.samples(latest.data), latest.task.primary_metric
+    results = [Result(entry, store, samples) for entry in current if not entry.failures]
+    results.sort(key=lambda result: -result.scorer.merit(metric))
+    return Board(
+        task=latest.task,
+        settings_text=latest.settings_text,
+        results=results,
+        tied=tied_with_best({r.entry.method: r.uncertainty for r in results}, metric) if results else set(),
+        failed=[entry for entry in current if entry.failures],
+        outdated=[entry for entry in entries if entry not in current],
+    )
