@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from kevbench.api.benchmark import leaderboard, run, ui
     from kevbench.api.catalogue import catalogue, show
     from kevbench.api.models import fit, predict
-    from kevbench.dataset import Dataset, FileSamples
+    from kevbench.dataset import Dataset, FileSamples, Prediction
     from kevbench.errors import InputError
     from kevbench.evaluation.scorer import Scorer
 
@@ -15,6 +15,7 @@ __all__ = [
     "Dataset",
     "FileSamples",
     "InputError",
+    "Prediction",
     "Scorer",
     "catalogue",
     "fit",
@@ -30,7 +31,7 @@ _MODULES = {
     "api.benchmark": ("leaderboard", "run", "ui"),
     "api.catalogue": ("catalogue", "show"),
     "api.models": ("fit", "predict"),
-    "dataset": ("Dataset", "FileSamples"),
+    "dataset": ("Dataset", "FileSamples", "Prediction"),
     "errors": ("InputError",),
     "evaluation.scorer": ("Scorer",),
 }

@@ -1,13 +1,17 @@
-"""What a task's builder returns."""
+"""What a task's builder, reader and presenter return."""
 
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from kevbench.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Inputs: TypeAlias = pd.DataFrame | NDArray[Any]
 """One sample along the first axis: table rows, equal-length series, or an object array of records."""
@@ -49,7 +53,19 @@ class FileSamples:
     inputs: Inputs
     carried: pd.DataFrame
     """Columns written beside the predictions, one row a sample."""
+    predicted_rows: Rows | None = None
+    """If `carried` also has rows that could not be used: where in it each sample is."""
     cluster_count: int | None = None
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What `predict` returns, and what a track's presenter makes of a model's output."""
+
+    table: pd.DataFrame
+    notes: Sequence[str] = ()
+    figures: Mapping[str, "Figure"] = field(default_factory=dict)
 
 
 def take(inputs: Inputs, rows: Rows) -> Inputs:

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-import pandas as pd
-
+from kevbench.dataset import Prediction
 from kevbench.errors import InputError
-from kevbench.io.atomic import write_text
-from kevbench.io.tables import csv_text
+from kevbench.io.atomic import replacing
+from kevbench.io.tables import check_writable, write_table
 from kevbench.runner.hardware import choose_device
 from kevbench.runner.learners import Classifier
 from kevbench.runner.model import Model, ModelCard, check_destination, load_model, save_model
@@ -63,7 +62,7 @@ def fit(
     card = ModelCard(
         task=spec.name,
         own_task=spec.folder is not None,
-        uses_task_code=bool(spec.reader or (spec.features and not chosen.track)),
+        uses_task_code=bool(spec.reader or spec.presenter or (spec.features and not chosen.track)),
         kind=spec.kind,
         simulated=spec.simulated,
         settings=data.settings,
@@ -86,23 +85,29 @@ def predict(
     *,
     settings: Mapping[str, Scalar] | None = None,
     trust: Sequence[Reference] = (),
-) -> pd.DataFrame:
-    """Each file's rows with their predictions, also written to `out` if that is given.
+) -> Prediction:
+    """Each file's rows with their predictions. If `out` is given they go there, and any figures beside it.
 
     `settings` go to the track's reader. `trust` names the TOML files of your own method or task, or types.
     """
     paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
     if not paths:
         raise InputError("Give at least one file to predict.")
-    if out is not None and Path(out).expanduser().resolve() in (path.resolve() for path in paths):
-        raise InputError(f"{out} is one of the input files. Write the predictions to another.")
+    if destination := None if out is None else Path(out).expanduser():
+        if destination.resolve() in (path.resolve() for path in paths):
+            raise InputError(f"{out} is one of the input files. Write the predictions to another.")
+        check_writable(destination)
     specs = [find_any(reference) for reference in trust if is_path(reference)]
     types = [str(reference) for reference in trust if not is_path(reference)]
     loaded = load_model(Path(model).expanduser(), [s for s in specs if isinstance(s, MethodSpec)], types)
     if loaded.card.simulated:
         say(f"This model was fitted to simulated data ({loaded.card.task}).")
     predictor = Predictor(loaded, [spec for spec in specs if isinstance(spec, TaskSpec)], settings or {})
-    table = predictor.predict(paths)
-    if out is not None:
-        write_text(Path(out).expanduser(), csv_text(table))
-    return table
+    prediction = predictor.predict(paths)
+    if destination:
+        write_table(prediction.table, destination)
+        for name, figure in prediction.figures.items():
+            with replacing(image := destination.with_name(f"{destination.stem}-{name}.png")) as temporary:
+                figure.savefig(temporary, format="png")
+            say(f"Drew {image}")
+    return prediction

@@ -100,15 +100,15 @@ def fit(
 def predict(
     model: Annotated[Path, typer.Argument(help="A folder written by fit.")],
     files: Annotated[list[Path], typer.Argument(help="Your data.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The table to write.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The table to write: .csv, .fits, .vot, ...")],
     settings: Settings = None,
     trust: Annotated[
         list[str] | None, typer.Option(help="The TOML of your own method or task, or a type.")
     ] = None,
 ) -> None:
     """Apply a model to your files."""
-    table = kevbench.predict(model, files, out, settings=_parsed(settings), trust=trust or ())
-    print(f"Wrote {len(table)} rows to {out}")
+    prediction = kevbench.predict(model, files, out, settings=_parsed(settings), trust=trust or ())
+    print(*prediction.notes, f"Wrote {len(prediction.table)} rows to {out}", sep="\n")
 
 
 @app.command()

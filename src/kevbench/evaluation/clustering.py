@@ -18,7 +18,7 @@ class MatchedClusters(Scorer):
 
     def __init__(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> None:
         super().__init__(predictions, truth)
-        labelled = truth["label"].notna().to_numpy()
+        self._labelled = labelled = truth["label"].notna().to_numpy()
         if unscored := set(truth["group"]) - set(truth["group"][labelled]):
             raise InputError(f"Group '{min(unscored)}' has no labelled sample, so it cannot be scored.")
         self._actual, self.classes = pd.factorize(truth["label"][labelled], sort=True)
@@ -31,17 +31,22 @@ class MatchedClusters(Scorer):
             scores = class_scores(self._matched[rows], self._actual[rows])
             by_episode.append({**scores, "ari": _adjusted_rand(clusters[rows], self._actual[rows])})
             episode_groups.append(groups[rows[0]])
-        self._by_episode = pd.DataFrame(by_episode)
+        self.by_episode = pd.DataFrame(by_episode)
         self._episode_groups = np.array(episode_groups)
 
     def weighted(self, weights: Floats) -> Scores:
         shares = weights[:, self._episode_groups]
         shares /= shares.sum(axis=1, keepdims=True)
-        return {metric: shares @ values.to_numpy() for metric, values in self._by_episode.items()}
+        return {metric: shares @ values.to_numpy() for metric, values in self.by_episode.items()}
 
     @property
     def group_sizes(self) -> Floats:
         return np.bincount(self._episode_groups).astype(float)
+
+    def matched_classes(self) -> pd.Series:
+        """For each labelled sample, the class matched to its cluster, if there is one."""
+        names = pd.Series(self.classes).reindex(self._matched)
+        return names.set_axis(self.truth.index[self._labelled]).reindex(self.truth.index)
 
     def confusion(self) -> pd.DataFrame:
         counts = np.zeros((len(self.classes), len(self.classes) + 1), int)

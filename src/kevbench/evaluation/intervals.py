@@ -53,18 +53,20 @@ class Uncertainty:
         return estimates
 
     def by_group(self) -> dict[str, dict[str, float]]:
-        """Each group's own scores, where groups are few enough to show."""
+        """Each group's own scores, where groups are few enough to show. Metrics by class are left out."""
         if not self.has_few_groups:
             return {}
         scores = self.scorer.weighted(np.eye(self.groups))
         return {
-            name: {metric: float(values[i]) for metric, values in scores.items()}
+            name: {metric: float(values[i]) for metric, values in scores.items() if "/" not in metric}
             for i, name in enumerate(self.scorer.group_names)
         }
 
     def _jackknife_limits(self) -> Scores:
-        """For a mean over groups this is exactly the usual t interval."""
-        reach = stdtrit(self.groups - 1, 1 - ALPHA / 2) * np.sqrt(self.groups - 1) * np.array([-1, 1])
+        """For a mean over equal groups this is exactly the usual t interval."""
+        reach = (
+            stdtrit(self.effective_groups - 1, 1 - ALPHA / 2) * np.sqrt(self.groups - 1) * np.array([-1, 1])
+        )
         left_out = self.scorer.weighted(1 - np.eye(self.groups))
         return {metric: self.scorer.overall[metric] + reach * left_out[metric].std() for metric in left_out}
 

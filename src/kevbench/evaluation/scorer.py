@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,11 @@ from numpy.typing import NDArray
 from kevbench.errors import InputError, suggestion
 from kevbench.specs.imports import load_object
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Artifacts: TypeAlias = "dict[str, pd.DataFrame | Figure]"
+"""Tables and figures by file name."""
 Floats = NDArray[np.float64]
 Scores = dict[str, Floats]
 
@@ -23,6 +28,8 @@ class Scorer(ABC):
     group's own score, the intervals and the paired comparisons all follow from that.
     """
 
+    headline: ClassVar[tuple[str, ...]] = ("accuracy", "precision", "f1")
+    """Metrics that the leaderboard shows beside the primary one."""
     losses: ClassVar[frozenset[str]] = frozenset({"log_loss"})
     """Metrics for which lower is better."""
     ranges: ClassVar[dict[str, tuple[float, float]]] = {"log_loss": (0, np.inf), "ari": (-0.5, 1)}
@@ -42,6 +49,21 @@ class Scorer(ABC):
     def confusion(self) -> pd.DataFrame | None:
         """Counts with a row for each true class and a column for each predicted one, if that applies."""
         return None
+
+    def artifacts(self, title: str) -> Artifacts:
+        """Tables and figures of these predictions, for MLflow."""
+        from kevbench.drawing import confusion_figure
+
+        if (counts := self.confusion()) is None:
+            return {}
+        return {
+            "confusion.csv": counts.reset_index(names="true class"),
+            "confusion.png": confusion_figure(counts, title),
+        }
+
+    def task_artifacts(self, title: str) -> Artifacts:
+        """Those that depend on the truth alone, and so are made once for all methods."""
+        return {}
 
     @property
     def group_sizes(self) -> Floats:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 
 import numpy as np
@@ -29,6 +30,35 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series | None:
     return table.iloc[:, places[0]] if places else None
 
 
+def find_any_column(table: pd.DataFrame, spellings: Sequence[str]) -> pd.Series | None:
+    """The column with the first of these names that the table has."""
+    return next((column for name in spellings if (column := find_column(table, name)) is not None), None)
+
+
+def is_numbers(column: pd.Series) -> bool:
+    """Whether most of a column's values are numbers, so that any other is a fault in it."""
+    if pd.api.types.is_numeric_dtype(column):
+        return True
+    return not _share_of_numbers(normalised(column)) <= 0.5
+
+
+def typed(table: pd.DataFrame) -> pd.DataFrame:
+    """Columns of text that hold only numbers become numbers, unless leading zeros show them to be names."""
+    result = table.copy()
+    for place, (name, column) in enumerate(table.items()):
+        if not isinstance(column.dtype, pd.StringDtype) or name == "label":
+            continue
+        text = normalised(column)
+        if _share_of_numbers(text) < 1 or text.str.match(r"0\d|\d{19,}$").any():
+            continue
+        if text.notna().any() and text.dropna().str.fullmatch(r"-?\d+").all():
+            result.isetitem(place, text.astype("int64[pyarrow]").astype("Int64"))
+        else:
+            with suppress(InputError):
+                result.isetitem(place, _parse(text, _uses_decimal_comma([text])))
+    return result
+
+
 def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The named columns as floats, with NaN for missing values."""
     found = {name: column for name in names if (column := find_column(table, name)) is not None}
@@ -39,7 +69,7 @@ def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
             for name in absent
         ]
         raise InputError(f"no column {', '.join(described)}. Add each, empty if you have no values for it.")
-    text = {name: _normalised(c) for name, c in found.items() if not pd.api.types.is_numeric_dtype(c)}
+    text = {name: normalised(c) for name, c in found.items() if not pd.api.types.is_numeric_dtype(c)}
     decimal_comma = _uses_decimal_comma(list(text.values()))
     values = {name: _parse(text[name], decimal_comma) if name in text else c for name, c in found.items()}
     result = pd.DataFrame(values).astype(float)
@@ -48,10 +78,15 @@ def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return result
 
 
-def _normalised(column: pd.Series) -> pd.Series:
+def normalised(column: pd.Series) -> pd.Series:
+    """Lower-case text without padding, and NaN for each way of writing a missing value."""
     text = column.astype("str").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
     # Fortran writes 1.5D-3.
     return text.mask(text.isin(MISSING)).str.replace(r"(\d)d([+-]?\d)", r"\1e\2", regex=True)
+
+
+def _share_of_numbers(text: pd.Series) -> float:
+    return float(text.dropna().str.replace(",", ".").str.fullmatch(_NUMBER).mean())
 
 
 def _uses_decimal_comma(columns: list[pd.Series]) -> bool:

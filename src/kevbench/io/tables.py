@@ -1,14 +1,21 @@
-"""Reads tables as people save them, and writes CSV that is safe to open in a spreadsheet."""
+"""Reads tables as people save them, and writes them for spreadsheets and TOPCAT."""
 
 import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from kevbench.errors import InputError
+from kevbench.io.atomic import replacing
+from kevbench.io.columns import typed
 from kevbench.io.text_tables import read_text_table
+
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 MAX_FILE_BYTES = 4 * 2**30
 _ASTROPY_FORMATS = {
@@ -19,10 +26,11 @@ _ASTROPY_FORMATS = {
     ".votable": "votable",
     ".xml": "votable",
 }
-_FORMULA = re.compile(r"^(?![+-]?[\d.,:\s]*([eE][+-]?\d+)?$)([=+\-@\t\r])")
+_WRITTEN = (".csv", ".tsv", ".parquet", *_ASTROPY_FORMATS)
+_FORMULA = r"(?![+-]?[\d.,:\s]*(?:[eE][+-]?\d+)?$)[=+\-@\t\r]"
 
 
-def read_table(path: Path, expected: Sequence[str] = ()) -> pd.DataFrame:
+def read_table(path: Path, expected: Sequence[str] = (), may_lack_header: bool = False) -> pd.DataFrame:
     """The table in a text, ECSV, FITS, VOTable or Parquet file.
 
     Cells of a text file stay text, so that identifiers keep their zeros; `columns.numbers` converts them.
@@ -39,20 +47,58 @@ def read_table(path: Path, expected: Sequence[str] = ()) -> pd.DataFrame:
         table = _read_typed(path, suffix)
         table.index = pd.RangeIndex(1, len(table) + 1, name="row")
     else:
-        table = read_text_table(path, expected)
+        table = read_text_table(path, expected, may_lack_header)
     if table.empty:
         raise InputError(f"{path} has no rows of data.")
     return table
 
 
-def csv_text(table: pd.DataFrame) -> str:
+def from_astropy(table: "Table") -> pd.DataFrame:
+    """A column of vectors becomes one of arrays, and the units go to `attrs["units"]`."""
+    table = table.copy(copy_data=False)
+    table.convert_bytestring_to_unicode()
+    result = table[[name for name in table.colnames if table[name].ndim == 1]].to_pandas(index=False)
+    for place, name in enumerate(table.colnames):
+        if table[name].ndim > 1:
+            result.insert(place, name, list(np.asarray(table[name])))
+    units = {name: getattr(table[name], "unit", None) for name in table.colnames}
+    result.attrs["units"] = {name: str(unit) for name, unit in units.items() if unit is not None}
+    return result
+
+
+def check_writable(path: Path) -> None:
+    if path.suffix.lower() not in _WRITTEN:
+        raise InputError(
+            f"Cannot tell which format {path} should have. End it in one of: {', '.join(_WRITTEN)}."
+        )
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """In the format that the file's ending names."""
+    suffix = path.suffix.lower()
+    with replacing(path) as temporary:
+        try:
+            if suffix in _ASTROPY_FORMATS:
+                _write_with_astropy(typed(table), temporary, _ASTROPY_FORMATS[suffix])
+            elif suffix == ".parquet":
+                typed(table).to_parquet(temporary, index=False)
+            else:
+                temporary.write_text(csv_text(table, "\t" if suffix == ".tsv" else ","), "utf-8", newline="")
+        except (ValueError, TypeError) as error:
+            raise InputError(f"This table cannot be written as {suffix} ({error}). Use .csv.") from None
+
+
+def csv_text(table: pd.DataFrame, separator: str = ",") -> str:
     """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
 
-    def defuse(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    def defused(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
 
-    safe = table.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(defuse))
-    return str(safe.rename(columns=defuse).to_csv(index=False, lineterminator="\n"))
+    safe = table.rename(columns=defused)
+    for place, (_, column) in enumerate(table.items()):
+        if not pd.api.types.is_numeric_dtype(column):
+            safe.isetitem(place, column.map(defused))
+    return str(safe.to_csv(index=False, sep=separator, lineterminator="\n"))
 
 
 def _read_typed(path: Path, suffix: str) -> pd.DataFrame:
@@ -60,17 +106,28 @@ def _read_typed(path: Path, suffix: str) -> pd.DataFrame:
         if suffix == ".parquet":
             table = pd.read_parquet(path)
             return table.reset_index(drop=table.index.names == [None])
-        return _read_with_astropy(path, _ASTROPY_FORMATS[suffix])
+        from astropy.table import Table
+        from astropy.utils.exceptions import AstropyWarning
+
+        options = {"use_names_over_ids": True} if _ASTROPY_FORMATS[suffix] == "votable" else {}
+        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+            return from_astropy(Table.read(path, format=_ASTROPY_FORMATS[suffix], **options))
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read {path} as a {suffix} table: {error}") from None
 
 
-def _read_with_astropy(path: Path, file_format: str) -> pd.DataFrame:
+def _write_with_astropy(table: pd.DataFrame, path: Path, file_format: str) -> None:
     from astropy.table import Table
-    from astropy.units import UnitsWarning
+    from astropy.utils.exceptions import AstropyWarning
 
-    options = {"use_names_over_ids": True} if file_format == "votable" else {}
-    with warnings.catch_warnings(action="ignore", category=UnitsWarning):
-        table = Table.read(path, format=file_format, **options)
-    table.convert_bytestring_to_unicode()
-    return table[[name for name in table.colnames if table[name].ndim == 1]].to_pandas(index=False)
+    if table.columns.has_duplicates:
+        raise ValueError("two columns have one name")
+    vectors = [name for name in table if isinstance(table[name].iloc[0], np.ndarray)]
+    with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+        converted = Table.from_pandas(table.drop(columns=vectors))
+        for name in vectors:
+            converted.add_column(np.stack(table[name].tolist()), table.columns.get_loc(name), name)
+        for name, unit in table.attrs.get("units", {}).items():
+            if name in converted.colnames:
+                converted[name].unit = unit
+        converted.write(path, format=file_format)

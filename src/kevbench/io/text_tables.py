@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from kevbench.errors import InputError
-from kevbench.io.columns import name_key
+from kevbench.io.columns import is_numbers, name_key
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -19,13 +19,18 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")
 _LINES_SEARCHED = 500
 
 
-def read_text_table(path: Path, expected: Sequence[str]) -> pd.DataFrame:
-    """Cells as stripped text, indexed by line number. Titles, comments and empty rows are passed over."""
+def read_text_table(path: Path, expected: Sequence[str], may_lack_header: bool) -> pd.DataFrame:
+    """Cells as stripped text, indexed by line number. Titles, comments and empty rows are passed over.
+
+    Where a header may be lacking and the first row is numbers, the columns are numbered from 0.
+    """
     lines = _read_lines(path)
     try:
         separator, header_index = _find_header(lines[:_LINES_SEARCHED], expected)
         header = _cells(lines[header_index], separator)
-        rows = dict(_rows(lines, header_index + 1, separator, header))
+        if lacks_header := may_lack_header and is_numbers(pd.Series(header, dtype="str")):
+            header = [str(place) if cell else "" for place, cell in enumerate(header)]
+        rows = dict(_rows(lines, header_index + (not lacks_header), separator, header))
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table: {error}. Check its quotation marks.") from None
     except InputError as error:
@@ -33,7 +38,8 @@ def read_text_table(path: Path, expected: Sequence[str]) -> pd.DataFrame:
     index = pd.Index(rows, name="line")
     table = pd.DataFrame(list(rows.values()), index=index, columns=header, dtype="str")
     # Spreadsheets leave columns with neither a name nor a value.
-    return table.loc[:, [bool(name) or table.iloc[:, i].ne("").any() for i, name in enumerate(header)]]
+    table = table.loc[:, [bool(name) or table.iloc[:, i].ne("").any() for i, name in enumerate(header)]]
+    return table.set_axis(pd.RangeIndex(table.shape[1]), axis=1) if lacks_header else table
 
 
 def _read_lines(path: Path) -> list[str]:

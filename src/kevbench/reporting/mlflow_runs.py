@@ -1,4 +1,4 @@
-"""Writes one result as one MLflow run."""
+"""Writes each result as one MLflow run."""
 
 import json
 import re
@@ -11,8 +11,9 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
-from kevbench.io.tables import csv_text
-from kevbench.reporting.figures import confusion_figure, tuning_figure
+from kevbench.evaluation.scorer import Artifacts
+from kevbench.io.tables import write_table
+from kevbench.reporting.figures import tuning_figure
 from kevbench.reporting.leaderboard import score_rows
 from kevbench.reporting.standings import Board, Result
 from kevbench.runner.store import Store
@@ -20,7 +21,18 @@ from kevbench.runner.store import Store
 _LONGEST_PARAMETER = 6000
 
 
-def log_result(client: MlflowClient, experiment_id: str, store: Store, board: Board, result: Result) -> None:
+def log_results(
+    client: MlflowClient, experiment_id: str, store: Store, board: Board, results: list[Result]
+) -> None:
+    with tempfile.TemporaryDirectory() as shared:
+        _write(Path(shared), results[0].scorer.task_artifacts(board.title))
+        for result in results:
+            _log_result(client, experiment_id, store, board, result, shared)
+
+
+def _log_result(
+    client: MlflowClient, experiment_id: str, store: Store, board: Board, result: Result, shared: str
+) -> None:
     entry, title = result.entry, f"{result.entry.method} on {board.title}"
     tags = {
         "task": entry.task.name,
@@ -43,6 +55,7 @@ def log_result(client: MlflowClient, experiment_id: str, store: Store, board: Bo
         _write_artifacts(Path(folder), store, result, title)
         run_id = client.create_run(experiment_id, tags=tags_as_text, run_name=title).info.run_id
         client.log_artifacts(run_id, folder)
+    client.log_artifacts(run_id, shared)
     client.log_batch(run_id, list(_metrics(result)), list(_parameters(result)))
     dataset = Dataset(board.title, entry.data, "code", json.dumps({"tags": {"task": entry.task.name}}))
     client.log_inputs(run_id, [DatasetInput(dataset)])
@@ -59,10 +72,15 @@ def _key(name: str) -> str:
 
 def _metrics(result: Result) -> Iterator[Metric]:
     now = int(time.time() * 1000)
+    primary = result.entry.task.primary_metric
+    # Only the primary metric is given in detail, so that the comparison page stays readable.
     for name, value, low, high in score_rows(result):
-        for suffix, number in (("", value), ("_low", low), ("_high", high)):
-            if number is not None:
-                yield Metric(_key(name + suffix), number, now, 0)
+        if "/" not in name or name.startswith(f"{primary}/"):
+            yield Metric(_key(name), value, now, 0)
+        if name == primary and low is not None and high is not None:
+            yield from (
+                Metric(_key(f"{name}_{end}"), at, now, 0) for end, at in (("low", low), ("high", high))
+            )
     # The UI shows a metric's last step, so trials have keys of their own.
     for fold, cell in enumerate(result.cells):
         for number, trial in enumerate(cell.trials):
@@ -81,26 +99,28 @@ def _parameters(result: Result) -> Iterator[Param]:
     return (Param(_key(name), str(value)[:_LONGEST_PARAMETER]) for name, value in values.items())
 
 
+def _write(folder: Path, artifacts: Artifacts) -> None:
+    for name, artifact in artifacts.items():
+        if isinstance(artifact, pd.DataFrame):
+            write_table(artifact, folder / name)
+        else:
+            artifact.savefig(folder / name)
+
+
 def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> None:
     scorer, metric = result.scorer, result.entry.task.primary_metric
     known = scorer.truth[["id", "group", "fold", "label"]].rename(columns={"label": "truth"})
-    tables, figures = {"predictions": known.join(scorer.predictions)}, {}
-    if (confusion := scorer.confusion()) is not None:
-        tables["confusion"] = confusion.reset_index(names="true class")
-        figures["confusion"] = confusion_figure(confusion, title)
+    artifacts = {"predictions.csv": known.join(scorer.predictions), **scorer.artifacts(title)}
     if result.entry.trials:
-        tables["trials"] = pd.json_normalize(
+        artifacts["trials.csv"] = pd.json_normalize(
             [
                 {"fold": fold, "trial": number, **trial.model_dump()}
                 for fold, cell in enumerate(result.cells)
                 for number, trial in enumerate(cell.trials)
             ]
         )
-        figures["tuning"] = tuning_figure(result.cells, metric, metric in scorer.losses, title)
-    for name, table in tables.items():
-        (folder / f"{name}.csv").write_text(csv_text(table), encoding="utf-8")
-    for name, figure in figures.items():
-        figure.savefig(folder / f"{name}.png")
+        artifacts["tuning.png"] = tuning_figure(result.cells, metric, metric in scorer.losses, title)
+    _write(folder, artifacts)
     folds = [
         cell.model_dump(exclude={"trials"}) | {"packages": store.code(name).packages}
         for name, cell in zip(result.entry.cells, result.cells, strict=True)

@@ -7,8 +7,6 @@ from kevbench.evaluation.intervals import Estimate
 from kevbench.reporting.standings import Board, Result
 from kevbench.runner.records import Entry
 
-_ALSO_SHOWN = ("accuracy", "precision", "f1")
-
 
 @dataclass(frozen=True)
 class Table:
@@ -32,7 +30,8 @@ def section(board: Board) -> Section:
 
 def _ranking(board: Board) -> Table:
     primary = board.task.primary_metric
-    others = [m for m in _ALSO_SHOWN if m != primary and any(m in r.estimates for r in board.results)]
+    shown = (m for result in board.results for m in result.scorer.headline if m in result.estimates)
+    others = [metric for metric in dict.fromkeys(shown) if metric != primary]
     header = ["method", f"{primary} (95%)", *others, "trials", "tune s", "run s", "device"]
     rows = [
         [

@@ -25,6 +25,7 @@ FORMAT = 1
 _CARD, _ESTIMATOR = "model.json", "estimator.skops"
 _RECORDED_PACKAGES = ("kevbench", "numpy", "scikit-learn", "skops", "xgboost")
 _LIBRARY_TYPES = (
+    "joblib.memory.Memory",
     "numpy.dtype",
     "sklearn.metrics._dist_metrics.EuclideanDistance64",
     "sklearn.metrics._dist_metrics.ManhattanDistance64",

@@ -1,4 +1,4 @@
-"""Applies a saved model to files, through its task's reader and features."""
+"""Applies a saved model to files, through its task's reader, features and presenter."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from kevbench.dataset import FileSamples, Inputs
+from kevbench.dataset import FileSamples, Inputs, Prediction
 from kevbench.errors import InputError, suggestion
 from kevbench.io.columns import numbers
 from kevbench.io.tables import read_table
@@ -25,49 +25,70 @@ from kevbench.specs.task import TaskSpec
 class Predictor:
     def __init__(self, model: Model, own_tasks: Sequence[TaskSpec], options: Mapping[str, Scalar]) -> None:
         self.card, self.learner = model.card, model.learner
-        self.task = _task_with_code(self.card, own_tasks)
-        self.settings = self.task.resolve({}) | self.card.settings if self.task else self.card.settings
-        self.reader = (
-            load_object(self.task.reader, self.task.folder) if self.task and self.task.reader else None
+        task = _task_with_code(self.card, own_tasks)
+        self.settings = task.resolve({}) | self.card.settings if task else self.card.settings
+        self.reader, self.features, self.presenter = (
+            load_object(path, task.folder) if task and (path := getattr(task, hook)) else None
+            for hook in ("reader", "features", "presenter")
         )
         self.options = _reader_options(self.reader, options)
 
-    def predict(self, paths: Sequence[Path]) -> pd.DataFrame:
-        """With several files, a first column says which one each row is from."""
-        tables = [self._predict_file(path) for path in paths]
-        if len(tables) == 1:
-            return tables[0]
-        named = (
-            _beside(pd.DataFrame({"file": str(p)}, t.index), t, False)
-            for p, t in zip(paths, tables, strict=True)
-        )
-        return pd.concat(named, ignore_index=True)
+    def predict(self, paths: Sequence[Path]) -> Prediction:
+        """With several files, the table, the notes and the figures' names say which each is from."""
+        parts = [self._predict_file(path) for path in paths]
+        if len(parts) == 1:
+            return parts[0]
+        tables, notes = [], []
+        figures: dict[str, Any] = {}
+        for number, (path, part) in enumerate(zip(paths, parts, strict=True), 1):
+            if part.table.columns.has_duplicates:
+                raise InputError(
+                    f"{path} has two columns of one name. Rename one, or predict this file alone."
+                )
+            table = _making_way(part.table, ["file"])
+            tables.append(pd.concat([pd.Series(str(path), table.index, name="file"), table], axis=1))
+            notes += [f"{path}: {note}" for note in part.notes]
+            figures |= {f"{number}-{name}": figure for name, figure in part.figures.items()}
+        return Prediction(pd.concat(tables, ignore_index=True), notes, figures)
 
-    def _predict_file(self, path: Path) -> pd.DataFrame:
-        read = self.reader(path, self.settings, **self.options) if self.reader else self._read_table(path)
-        samples = pd.DataFrame({"group": np.arange(len(read.carried)), "episode": 0})
-        if read.cluster_count is not None:
-            samples["cluster_count"] = read.cluster_count
-        part = Part(self._features(read.inputs), samples)
+    def _predict_file(self, path: Path) -> Prediction:
         try:
-            if isinstance(self.learner, Clusterer):
-                self.learner.fit(part)
-            predictions = self.learner.predict(part)
+            read = self.reader(path, self.settings, **self.options) if self.reader else self._read_table(path)
+            ours = Prediction(self._apply_model(read))
+            if self.presenter:
+                ours = self.presenter(path, read.inputs, ours.table, self.settings)
         except ValueError as error:
-            raise InputError(f"{path}: {error}") from error
-        return _beside(read.carried.reset_index(drop=True), predictions, True)
+            raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+        carried, table = read.carried.reset_index(drop=True), ours.table
+        if read.predicted_rows is not None:
+            table = table.set_axis(read.predicted_rows).reindex(carried.index)
+            if "cluster" in table:
+                table["cluster"] = table["cluster"].fillna(-1).astype(int)
+        table = pd.concat([_making_way(carried, list(table)), table], axis=1)
+        table.attrs = carried.attrs
+        return Prediction(table, [*read.notes, *ours.notes], ours.figures)
 
     def _read_table(self, path: Path) -> FileSamples:
         table = read_table(path, self.card.columns)
-        try:
-            return FileSamples(numbers(table, self.card.columns).reset_index(drop=True), table)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+        return FileSamples(numbers(table, self.card.columns).reset_index(drop=True), table)
 
-    def _features(self, inputs: Inputs) -> Inputs:
-        if self.card.features is None or self.task is None or self.task.features is None:
+    def _apply_model(self, read: FileSamples) -> pd.DataFrame:
+        samples = pd.DataFrame({"group": np.arange(len(read.inputs)), "episode": 0})
+        if read.cluster_count is not None:
+            if not self.card.cluster_count_parameter:
+                raise InputError(
+                    f"{self.card.method} finds the number of clusters itself, so it cannot be set."
+                )
+            samples["cluster_count"] = read.cluster_count
+        part = Part(self._model_inputs(read.inputs), samples)
+        if isinstance(self.learner, Clusterer):
+            self.learner.fit(part)
+        return self.learner.predict(part)
+
+    def _model_inputs(self, inputs: Inputs) -> Inputs:
+        if self.card.features is None or self.features is None:
             return inputs
-        features = load_object(self.task.features, self.task.folder)(inputs, self.settings)
+        features = self.features(inputs, self.settings)
         # A task may gain features after a classifier was fitted.
         return (
             features[self.card.features] if self.card.features and self.card.kind == "classify" else features
@@ -78,7 +99,8 @@ def _task_with_code(card: ModelCard, own_tasks: Sequence[TaskSpec]) -> TaskSpec 
     if not card.uses_task_code:
         return None
     if not card.own_task:
-        return find(TaskSpec, Path(card.task).stem)
+        # Only a name: a model must not be able to point at a TOML of its own.
+        return find(TaskSpec, Path(card.task).name.partition(".")[0])
     for task in own_tasks:
         if task.name == card.task:
             return task
@@ -101,14 +123,14 @@ def _reader_options(reader: Callable[..., Any] | None, given: Mapping[str, Scala
     return options
 
 
-def _beside(left: pd.DataFrame, right: pd.DataFrame, right_is_ours: bool) -> pd.DataFrame:
-    """Joins our columns and the user's. One of theirs that has the name of one of ours gains `input_`."""
-    theirs = left if right_is_ours else right
-    taken, renamed = {*left, *right}, {}
-    for name in set(left) & set(right):
-        renamed[name] = name
-        while renamed[name] in taken:
-            renamed[name] = f"input_{renamed[name]}"
-        taken.add(renamed[name])
-    theirs = theirs.rename(columns=renamed)
-    return pd.concat([theirs, right] if right_is_ours else [left, theirs], axis=1)
+def _making_way(theirs: pd.DataFrame, our_names: list[str]) -> pd.DataFrame:
+    """A user's column with the name of one of ours gains `input_`. FITS does not tell letter cases apart."""
+    ours = {name.casefold() for name in our_names}
+    taken, renamed = ours | {str(name).casefold() for name in theirs}, {}
+    for name in theirs:
+        if str(name).casefold() in ours:
+            renamed[name] = name
+            while renamed[name].casefold() in taken:
+                renamed[name] = f"input_{renamed[name]}"
+            taken.add(renamed[name].casefold())
+    return theirs.rename(columns=renamed)

@@ -33,6 +33,8 @@ def module_origin(import_path: str, folder: Path | None) -> Path:
         found = importlib.util.find_spec(top)
     if found is None:
         raise InputError(_missing(import_path, top))
+    if found.origin in ("built-in", "frozen"):
+        return Path(sys.executable)
     return Path(found.origin or next(iter(found.submodule_search_locations or ()))).resolve()
 
 

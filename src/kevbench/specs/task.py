@@ -70,6 +70,7 @@ class TaskSpec(Spec):
     builder: ImportPath
     features: ImportPath | None = None
     reader: ImportPath | None = None
+    presenter: ImportPath | None = None
     scorer: ImportPath
     primary_metric: str
     folds: FoldCount | Literal["each-group"] = 5
