@@ -8,7 +8,7 @@ run: install
 	$(BIN)/kevbench run
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

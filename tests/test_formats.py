@@ -1,0 +1,46 @@
+"""What was stored in each format version still opens. The folders under `formats` are never rewritten."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from conftest import ROOT
+
+import kevbench
+
+FORMATS = ROOT / "tests/formats"
+
+
+@pytest.mark.parametrize("folder", sorted(FORMATS.glob("results-*")), ids=lambda folder: folder.name)
+def test_stored_results_give_their_scores(folder):
+    keys = ["task", "method", "metric"]
+    then = pd.read_csv(folder / "scores.csv").set_index(keys)["value"]
+    pd.testing.assert_series_equal(
+        kevbench.leaderboard(folder).scores.set_index(keys)["value"][then.index], then
+    )
+
+
+@pytest.mark.parametrize("folder", sorted(FORMATS.glob("model-*")), ids=lambda folder: folder.name)
+def test_stored_models_give_their_predictions(folder):
+    ours = "^p_|^label$|^cluster$"
+    now = kevbench.predict(folder, folder / "input.csv").table.filter(regex=ours)
+    pd.testing.assert_frame_equal(
+        now, pd.read_csv(folder / "output.csv").filter(regex=ours), check_dtype=False
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "use"),
+    [
+        ("results-1", "store/store.json", lambda folder: kevbench.run(methods="kmeans", out=folder)),
+        ("model-1-xgboost", "model.json", lambda folder: kevbench.predict(folder, folder / "input.csv")),
+    ],
+)
+def test_a_newer_format_is_refused_and_left_alone(name, header, use, tmp_path):
+    folder = shutil.copytree(FORMATS / name, tmp_path / name)
+    (folder / header).write_text(json.dumps(json.loads((folder / header).read_text()) | {"format": 99}))
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    with pytest.raises(kevbench.InputError, match=r"format 99.*Upgrade"):
+        use(folder)
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before

@@ -1,0 +1,122 @@
+"""The contract that every built-in method keeps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import xgboost
+from helpers import task_data
+from sklearn.datasets import make_classification
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import kevbench
+from kevbench.estimators.boosting import BoostedTrees
+from kevbench.runner.learners import learns_from
+from kevbench.runner.model import load_model
+from kevbench.runner.recipe import Recipe
+from kevbench.specs.catalogue import builtins
+from kevbench.specs.method import MethodSpec
+
+SMALL_TASKS = {"sources-sim": {"sources": 200}, "states-sim": {"outbursts": 3}}
+every_method = pytest.mark.parametrize("method", builtins(MethodSpec), ids=lambda method: method.name)
+
+
+@pytest.fixture(scope="module")
+def small_data():
+    return [task_data(name, **settings) for name, settings in SMALL_TASKS.items()]
+
+
+@pytest.fixture
+def data(small_data, method):
+    return next(data for data in small_data if not method.unsuitable_for(data.task))
+
+
+def fitted_predictions(data, recipe, parameters):
+    train, test = data.folds[0].parts(data.inputs_for(recipe.method))
+    untouched = train.inputs.copy()
+    learner = recipe.learner(parameters)
+    learner.fit(learns_from(learner, train, test))
+    pd.testing.assert_frame_equal(train.inputs, untouched)
+    return learner.predict(test)
+
+
+@every_method
+def test_it_predicts_every_row_reproducibly(method, data):
+    recipe = Recipe(method, data.task.track, 0, "cpu")
+    recipe.check()
+    first, second = (fitted_predictions(data, recipe, recipe.defaults) for _ in range(2))
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
+    assert len(first) == len(data.folds[0].test_rows)
+    assert method.description
+    if method.kind == "classify":
+        assert np.allclose(first.filter(like="p_").sum(axis=1), 1)
+
+
+@every_method
+def test_its_search_space_holds_its_defaults_and_runs_at_every_edge(method, data):
+    recipe = Recipe(method, data.task.track, 0, "cpu")
+    small = recipe.defaults | ({method.stages.parameter: method.stages.sizes[0]} if method.stages else {})
+    for name, values in method.search.items():
+        assert values.holds(recipe.defaults[name])
+        for value in values.choices or (values.low, values.high):
+            assert len(fitted_predictions(data, recipe, small | {name: value}))
+
+
+@every_method
+def test_its_saved_model_opens_without_further_trust(method, data, tmp_path):
+    kevbench.fit(
+        data.task.name,
+        tmp_path,
+        method=method.name,
+        settings=SMALL_TASKS[data.task.name],
+        trials=0,
+        device="cpu",
+    )
+    recipe, whole = Recipe(method, data.task.track, 0, "cpu"), data.whole(method)
+    fresh, opened = recipe.learner(recipe.defaults), load_model(tmp_path).learner
+    fresh.fit(whole)
+    if method.kind == "cluster":
+        opened.fit(whole)
+    pd.testing.assert_frame_equal(opened.predict(whole), fresh.predict(whole))
+
+
+@parametrize_with_checks([BoostedTrees(n_estimators=10)])
+def test_own_classifiers_follow_scikit_learn(estimator, check):
+    check(estimator)
+
+
+def test_boosted_trees_equal_xgboosts_own_classifier():
+    X, y = make_classification(200, n_informative=5, n_classes=3, random_state=0)
+    theirs = xgboost.XGBClassifier(n_estimators=20, max_depth=3, n_jobs=1).fit(X, y)
+    ours = BoostedTrees(n_estimators=20, max_depth=3).fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
+
+
+def test_growing_in_stages_equals_one_fit():
+    X, y = make_classification(200, n_informative=5, n_classes=3, random_state=0)
+    options = {"subsample": 0.7, "colsample_bytree": 0.5, "random_state": 1}
+    grown = (
+        BoostedTrees(n_estimators=5, warm_start=True, **options)
+        .fit(X, y)
+        .set_params(n_estimators=20)
+        .fit(X, y)
+    )
+    np.testing.assert_array_equal(
+        grown.predict_proba(X), BoostedTrees(20, **options).fit(X, y).predict_proba(X)
+    )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_boosted_trees_report_the_device_that_really_ran():
+    X, y = make_classification(50, random_state=0)
+    ran_on = BoostedTrees(n_estimators=2, device="cuda").fit(X, y).device_
+    assert ran_on == ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_gpu_costs_are_recorded_only_for_methods_that_ran_there(tmp_path):
+    board = kevbench.run(tasks="sources-sim", methods="xgboost", trials=0, device="cuda", out=tmp_path)
+    gpu = board.scores[board.scores["metric"].str.startswith("gpu_")]
+    assert set(gpu["method"]) == {"xgboost"}
+    assert set(gpu["metric"]) == {"gpu_fit_s", "gpu_predict_s", "gpu_peak_memory_mb"}
+    assert (gpu["value"] >= 0).all()

@@ -1,0 +1,109 @@
+"""The MLflow store and its pages, through a real server and a real browser."""
+
+import re
+import signal
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import pandas as pd
+import psutil
+import pytest
+from helpers import write_method
+from playwright.sync_api import expect, sync_playwright
+
+import kevbench
+
+OPTIONS = {"tasks": ["sources-sim", "states-sim"], "methods": ["knn", "logistic", "kmeans"], "trials": 2}
+SMALL = {"sources": 200, "outbursts": 4}
+
+
+def runs_in(database):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{database}")
+    return client, client.search_runs([client.get_experiment_by_name("kevbench").experiment_id])
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    out = tmp_path_factory.mktemp("my results")
+    kevbench.run(**OPTIONS, settings=SMALL, out=out)
+    return out
+
+
+def test_each_method_has_one_run_with_its_scores_and_artifacts(results):
+    client, runs = runs_in(results / "mlflow.db")
+    scores = pd.read_csv(results / "scores.csv")
+    assert list(scores) == ["task", "settings", "method", "metric", "value", "low", "high"]
+    pairs = sorted((run.data.tags["task"], run.data.tags["method"]) for run in runs)
+    assert pairs == sorted(set(zip(scores["task"], scores["method"], strict=True)))
+
+    run = next(run for run in runs if run.data.tags["method"] == "knn")
+    expected = (
+        scores.query("method == 'knn' and ~metric.str.contains('/')").set_index("metric")["value"].to_dict()
+    )
+    assert {"accuracy", "precision", "f1", "fit_s", "predict_s", "tune_s", "peak_memory_mb"} < set(expected)
+    assert {name: run.data.metrics[name] for name in expected} == pytest.approx(expected)
+    assert not any(name.startswith("gpu_") for name in run.data.metrics)
+    assert run.data.tags.items() >= {"simulated": "true", "device": "cpu", "settings": "sources=200"}.items()
+    assert {"n_neighbors", "setting.split", "tuning.trials"} < set(run.data.params)
+    assert run.inputs.dataset_inputs[0].dataset.digest == run.data.tags["data_digest"]
+    assert [point.step for point in client.get_metric_history(run.info.run_id, "tuning/fold_0")] == [0, 1]
+    artifacts = {file.path for file in client.list_artifacts(run.info.run_id)}
+    assert artifacts >= {"predictions.csv", "trials.csv", "confusion.png", "tuning.png", "folds.json"}
+    logged = pd.read_csv(client.download_artifacts(run.info.run_id, "predictions.csv"))
+    assert (logged["truth"] == logged["label"]).mean() == pytest.approx(expected["accuracy"])
+
+
+def test_a_rerun_adds_no_duplicates(results):
+    before = {run.info.run_id for run in runs_in(results / "mlflow.db")[1]}
+    (results / ".mlflow-synced").unlink()
+    kevbench.run(**OPTIONS, settings=SMALL, out=results)
+    assert {run.info.run_id for run in runs_in(results / "mlflow.db")[1]} == before
+
+
+def test_the_tracking_uri_is_honoured_and_replaced_results_keep_their_runs(toys, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{toys}/own.db")
+    method = write_method(toys, "odd", "sklearn.linear_model.LogisticRegression", 'name = "=α|β/../<b>"')  # noqa: RUF001
+
+    def current_seeds(seed):
+        kevbench.run(tasks="objects.toml", methods=method, seed=seed, out="out")
+        runs = runs_in(toys / "own.db")[1]
+        return len(runs), {r.data.params["tuning.seed"] for r in runs if r.data.tags["current"] == "true"}
+
+    assert [current_seeds(seed) for seed in (0, 1, 0)] == [(2, {"0"}), (4, {"1"}), (4, {"0"})]
+    assert not (toys / "out/mlflow.db").exists()
+    assert ",'=" in (toys / "out/scores.csv").read_text()
+
+
+def test_the_printed_links_show_the_metrics(results, chromium, tmp_path):
+    server = subprocess.Popen(
+        [sys.executable, "-m", "kevbench", "ui", results], stdout=subprocess.PIPE, text=True
+    )
+    try:
+        table, sources, _ = [server.stdout.readline().strip() for _ in range(6)][1::2]
+        family = psutil.Process(server.pid).children(recursive=True)
+        listening = {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"}
+        assert listening == {"127.0.0.1"}
+        f1 = pd.read_csv(results / "scores.csv").query("method == 'knn' and metric == 'f1'")["value"].item()
+        with sync_playwright() as playwright:
+            offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+            browser = playwright.chromium.launch(executable_path=chromium, args=["--no-sandbox", offline])
+            hosts = set()
+            for name, link in (("table", table), ("comparison", sources)):
+                page = browser.new_page(
+                    viewport={"width": 1900, "height": 2200 if name == "comparison" else 700}
+                )
+                page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+                page.goto(link)
+                shown = re.compile(f"{f1:.3f}|{str(f1)[:5]}")
+                expect(page.locator("body")).to_contain_text(shown, timeout=90_000)
+                for metric in ("accuracy", "precision", "f1", "fit_s"):
+                    expect(page.get_by_text(metric, exact=True).first).to_be_attached()
+                page.screenshot(path=tmp_path / f"{name}.png")
+            assert hosts <= {"127.0.0.1", None}
+    finally:
+        server.send_signal(signal.SIGINT)
+        server.communicate(timeout=60)
+    assert not [p for p in psutil.wait_procs(family, timeout=10)[1] if p.status() != psutil.STATUS_ZOMBIE]

@@ -1,0 +1,35 @@
+"""The real tasks against facts about their files, and against baselines measured independently."""
+
+import pytest
+from helpers import task_data
+
+import kevbench
+
+
+def test_the_baselines_are_reproduced(mirror, tmp_path):
+    methods = ["random-forest", "kmeans", "hierarchical"]
+    board = kevbench.run(tasks=["sources-chandra", "states-maxi"], methods=methods, trials=0, out=tmp_path)
+    accuracy = board.scores.query("metric == 'accuracy'").set_index("method")["value"]
+    expected = {"random-forest": 0.883, "kmeans": 0.70, "hierarchical": 0.73, "one-cluster": 0.60}
+    assert accuracy[list(expected)].to_dict() == pytest.approx(expected, abs=0.03)
+    text = (tmp_path / "leaderboard.md").read_text()
+    assert "kmeans (K given)" in text
+    assert "no winner is declared" in text
+    assert "simulated" not in text
+
+
+def test_chandra_has_its_sky_regions_and_no_column_that_gives_the_class_away(mirror):
+    data = task_data("sources-chandra")
+    assert (len(data.samples), data.samples["group"].nunique(), len(data.folds)) == (2941, 975, 5)
+    assert not list(data.inputs.filter(regex="Class|^CT$|P_[A-Z]|name|RA|D[Ee][Cc]"))
+    shares = (
+        task_data("sources-chandra", split="random").samples.groupby("label")["fold"].value_counts().unstack()
+    )
+    assert (shares.max(axis=1) - shares.min(axis=1)).max() <= 1
+
+
+def test_maxi_has_its_days_and_one_fold_an_outburst(mirror):
+    samples = task_data("states-maxi").samples
+    assert samples["label"].notna().sum() == 878
+    assert samples.groupby("fold")["group"].nunique().tolist() == [1] * 5
+    assert sorted(samples.groupby("group")["cluster_count"].first()) == [3, 3, 4, 5, 5]

@@ -1,0 +1,91 @@
+import json
+import os
+import time
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
+from sklearn.cluster import DBSCAN
+from sklearn.linear_model import LogisticRegression
+
+
+class GroupJudge(ClassifierMixin, BaseEstimator):
+    """Judges each object by the mean of all its rows."""
+
+    def fit(self, X, y, groups):
+        self.model_ = LogisticRegression().fit(X[["signal"]].groupby(groups).transform("mean"), y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict_proba(self, X, groups):
+        return self.model_.predict_proba(X[["signal"]].groupby(groups).transform("mean"))
+
+
+class RankedClumps(ClusterMixin, BaseEstimator):
+    def __init__(self, radius=0.5):
+        self.radius = radius
+
+    def fit(self, X, y=None):
+        self.labels_ = DBSCAN(self.radius, min_samples=3).fit_predict(X[["time"]])
+        self.cluster_scores_ = X["energy"][self.labels_ >= 0].groupby(self.labels_[self.labels_ >= 0]).sum()
+        return self
+
+
+class Spy(ClassifierMixin, BaseEstimator):
+    """Logs which objects each fit saw, and which it was then asked about."""
+
+    def __init__(self, log, knob=0.0):
+        self.log = log
+        self.knob = knob
+
+    def fit(self, X, y):
+        self.seen_ = sorted(set(X["fingerprint"]))
+        return self
+
+    def predict(self, X):
+        line = json.dumps({"fitted": self.seen_, "asked": sorted(set(X["fingerprint"])), "columns": list(X)})
+        with open(self.log, "a") as log:  # noqa: PTH123
+            log.write(line + "\n")
+        return np.zeros(len(X), int)
+
+
+class Dice(ClassifierMixin, BaseEstimator):
+    """Draws from NumPy's global generator, as careless code does."""
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return np.random.randint(3, size=len(X))
+
+
+class Reversed(LogisticRegression):
+    """Lists its classes, and so its probabilities, backwards."""
+
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.classes_, self.coef_, self.intercept_ = (
+            self.classes_[::-1],
+            self.coef_[::-1],
+            self.intercept_[::-1],
+        )
+        return self
+
+
+class Faulty(ClassifierMixin, BaseEstimator):
+    def __init__(self, fault):
+        self.fault = fault
+
+    def fit(self, X, y):
+        print("a method's own chatter")
+        if self.fault == "raise":
+            raise RuntimeError("no | good <b>")
+        if self.fault == "die":
+            os._exit(3)
+        if self.fault == "hang":
+            time.sleep(600)
+        return self
+
+    def predict_proba(self, X):
+        table = pd.DataFrame(1 / 3, index=X.index, columns=range(3))
+        return {"nan": table * np.nan, "shape": table[:-1], "sum": table * 2}.get(self.fault, table)
