@@ -15,14 +15,13 @@ def side_by_side(benchmark):
             peer_seconds = min(peer_seconds, time.perf_counter() - start)
         our_result = benchmark.pedantic(ours, rounds=rounds)
         our_seconds = benchmark.stats["min"]
+        ratio = peer_seconds / our_seconds
         benchmark.extra_info |= {
             "peer": peer_name,
             "peer_s": peer_seconds,
-            "ratio": peer_seconds / our_seconds,
+            "ratio": ratio,
         }
-        print(
-            f"\nkevbench {our_seconds:.3g} s, {peer_name} {peer_seconds:.3g} s: {peer_seconds / our_seconds:.2f}x"
-        )
+        print(f"\nkevbench {our_seconds:.3g} s, {peer_name} {peer_seconds:.3g} s: {ratio:.2f}x")
         return our_result, peer_result
 
     return compare
