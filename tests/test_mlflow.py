@@ -56,6 +56,14 @@ def test_each_method_has_one_run_with_its_scores_and_artifacts(results):
     assert (logged["truth"] == logged["label"]).mean() == pytest.approx(expected["accuracy"])
 
 
+def test_a_states_run_has_the_tracks_figures(results):
+    client, runs = runs_in(results / "mlflow.db")
+    run = next(run for run in runs if run.data.tags["method"] == "kmeans")
+    artifacts = {file.path for file in client.list_artifacts(run.info.run_id)}
+    assert artifacts >= {"states.png", "elbow.png", "elbow.csv", "variance_ratios.csv"}
+    assert "accuracy/sim-00-canonical" in run.data.metrics
+
+
 def test_a_rerun_adds_no_duplicates(results):
     before = {run.info.run_id for run in runs_in(results / "mlflow.db")[1]}
     (results / ".mlflow-synced").unlink()

@@ -1,7 +1,7 @@
 """The real tasks against facts about their files, and against baselines measured independently."""
 
 import pytest
-from helpers import task_data
+from helpers import run_entries, task_data
 
 import kevbench
 
@@ -16,6 +16,14 @@ def test_the_baselines_are_reproduced(mirror, tmp_path):
     assert "kmeans (K given)" in text
     assert "no winner is declared" in text
     assert "simulated" not in text
+
+
+def test_the_recommended_states_method_keeps_its_lead(mirror, tmp_path):
+    store, _ = run_entries(tmp_path, ["states-maxi"], ["state-sequence"], trials=20)
+    scores = kevbench.leaderboard(store.results).scores.set_index(["method", "metric"])["value"]
+    assert scores["state-sequence", "accuracy"] >= 0.90
+    assert scores["state-sequence", "f1"] >= 0.80
+    assert scores["time-slices", "accuracy"] == pytest.approx(0.63, abs=0.03)
 
 
 def test_chandra_has_its_sky_regions_and_no_column_that_gives_the_class_away(mirror):

@@ -56,7 +56,9 @@ def build(settings: Settings, files: dict[str, Path]) -> Dataset:
         "GX 339-4": _colours(files["gx339"]),
         "MAXI J1535-571": maxi_detections(_read(files["j1535"], MAXI_COLUMNS)),
     }
-    return outburst_dataset({name: _labelled(curves[name], name) for name in INTERVALS}, settings)
+    return outburst_dataset(
+        {name: _labelled(curves[name], name) for name in INTERVALS}, settings, ["Swift J1727.8-1613"]
+    )
 
 
 def _read(path: Path, columns: tuple[str, ...]) -> pd.DataFrame:

@@ -24,13 +24,13 @@ class State(NamedTuple):
 
 
 STATES = {
-    "hard-rise": State((8, 90), (0.0, 0.14), (0.0, 0.0), {"C": 0.7}),
-    "hims-rise": State((5, 25), (0.2, 0.58), (0.0, 0.25), {"C": 0.95}),
-    "sims-rise": State((5, 40), (0.64, 0.8), (0.05, 0.4), {"A": 0.1, "B": 0.4}),
-    "soft": State((50, 220), (0.88, 0.9), (-1.1, -0.6), {}),
-    "sims-decay": State((5, 20), (0.8, 0.64), (-1.25, -1.1), {"A": 0.05, "B": 0.2}),
-    "hims-decay": State((6, 22), (0.58, 0.2), (-1.45, -1.25), {"C": 0.85}),
-    "hard-decay": State((15, 60), (0.12, 0.0), (-2.3, -1.8), {"C": 0.4}),
+    "hard-rise": State((8, 70), (0.0, 0.14), (0.0, 0.0), {"C": 0.95}),
+    "hims-rise": State((5, 25), (0.2, 0.58), (0.0, 0.25), {"C": 1.0}),
+    "sims-rise": State((5, 40), (0.64, 0.8), (0.05, 0.4), {"A": 0.02, "B": 0.15}),
+    "soft": State((40, 160), (0.88, 0.9), (-1.1, -0.6), {}),
+    "sims-decay": State((5, 20), (0.8, 0.64), (-1.25, -1.1), {"B": 0.05}),
+    "hims-decay": State((6, 22), (0.58, 0.2), (-1.45, -1.25), {"C": 1.0}),
+    "hard-decay": State((15, 60), (0.12, 0.0), (-2.3, -1.8), {"C": 0.1}),
 }
 _CANONICAL = tuple(STATES)
 COURSES = {
@@ -72,8 +72,8 @@ def _true_track(course: tuple[str, ...], random: np.random.Generator) -> pd.Data
         phase = np.linspace(0, 1, steps)
         start, stop = state.softness + random.normal(0, 0.025, 2)
         final = random.uniform(*state.final_log_flux)
-        # The rise is fast at first, and the soft state is softest in its middle.
-        progress = 1 - (1 - phase) ** 2 if name == "hard-rise" else phase
+        # The rise, and the fading in the soft state, are fast at first. That state is softest midway.
+        progress = 1 - (1 - phase) ** 3 if name in ("hard-rise", "soft") else phase
         softness = start + (stop - start) * phase + (name == "soft") * 0.1 * np.sin(np.pi * phase)
         pieces.append(
             pd.DataFrame(
@@ -100,9 +100,9 @@ def _visits(track: pd.DataFrame, by_monitor: bool, random: np.random.Generator) 
     if by_monitor:
         visited = (track.index % round(1 / _STEP_DAYS) == 0) & (random.random(len(track)) < 0.9)
     else:
-        # Observers look more often while the source is changing.
-        is_changing = track["softness"].between(0.15, 0.82)
-        per_day = random.uniform(0.15, 0.4) * np.where(is_changing, 3, 1)
+        # Observers look more often while the source is changing, so short states get their share of visits.
+        days_in_state = _STEP_DAYS * track.groupby("label")["label"].transform("size")
+        per_day = random.uniform(3, 7) * days_in_state**-0.75
         visited = random.random(len(track)) < per_day * _STEP_DAYS
     for start in random.choice(track["mjd"], random.integers(1, 4)):
         visited &= ~track["mjd"].between(start, start + random.uniform(4, 25)).to_numpy()
@@ -142,7 +142,7 @@ def _fitted_parameters(seen: pd.DataFrame, random: np.random.Generator) -> pd.Da
     chances = [
         {"none": 1 - sum(STATES[s].qpo_chances.values()), **STATES[s].qpo_chances} for s in seen["label"]
     ]
-    second_telescope_share = random.choice([0, 0, 0.15])
+    second_telescope_share = random.choice([0, 0, 0.06])
     return pd.DataFrame(
         {
             "photon_index": index.where(random.random(count) < 0.95),

@@ -1,0 +1,163 @@
+"""Reads a user's outburst: a MAXI light curve as downloaded, or a table of observations."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from kevbench.dataset import FileSamples
+from kevbench.errors import InputError
+from kevbench.estimators.state_sequence import MIN_OBSERVATIONS
+from kevbench.io.columns import find_any_column, name_key, normalised, numbers
+from kevbench.io.dates import calendar_date, to_mjd
+from kevbench.io.tables import read_table
+from kevbench.specs.base import Settings
+from kevbench.tracks.states.monitor import MAXI_COLUMNS, maxi_detections
+from kevbench.tracks.states.ranges import outburst_ranges
+
+MAX_OBSERVATIONS = 200_000
+# A hard state is harder than the Crab, which is about 0.7 in MAXI's bands. Absorption only raises that.
+_LEAST_HARD_STATE_IN_MAXI = 0.6
+_NEEDED = ("mjd", "flux", "hardness")
+_SPELLINGS = {
+    "mjd": ("mjd", "mjd_obs", "jd", "date", "date_obs", "time"),
+    "flux": ("flux", "total_flux", "intensity", "rate", "count_rate"),
+    "hardness": ("hardness", "hardness_ratio", "hr"),
+    "photon_index": ("photon_index", "gamma"),
+    "disk_temperature": ("disk_temperature", "disc_temperature", "kt_in", "t_in"),
+    "qpo": ("qpo", "qpo_type"),
+    "instrument": ("instrument",),
+}
+_SPELLINGS["hardness_err"] = tuple(
+    form.format(name) for name in _SPELLINGS["hardness"] for form in ("{}_err", "{}_error", "e_{}", "err_{}")
+)
+_QPO_TYPES = {"a": "A", "b": "B", "c": "C", "no": "none", "noqpo": "none"}
+
+
+def read(
+    path: Path,
+    settings: Settings,
+    *,
+    mjd_start: float = -math.inf,
+    mjd_stop: float = math.inf,
+    states: Annotated[int, Field(ge=1)] | None = None,
+) -> FileSamples:
+    if not mjd_start < mjd_stop:
+        raise InputError(f"mjd_start must be before mjd_stop, but they are {mjd_start:g} and {mjd_stop:g}.")
+    table = read_table(path, [name for names in _SPELLINGS.values() for name in names], may_lack_header=True)
+    is_maxi = _is_maxi(table)
+    days, notes = (_maxi_days(table), []) if is_maxi else _observations(table)
+    is_usable = days[list(_NEEDED)].notna().all(axis=1) & (days["flux"] > 0)
+    if math.isinf(mjd_start) and math.isinf(mjd_stop):
+        mjd_start, mjd_stop = _only_outburst(days, is_usable, is_maxi, notes)
+    outside = (days["mjd"] < mjd_start) | (days["mjd"] >= mjd_stop)
+    if outside.all():
+        first, last = days["mjd"].min(), days["mjd"].max()
+        raise InputError(f"no observation lies in that range. The file runs from MJD {first:g} to {last:g}.")
+    if unusable := int((~is_usable & ~outside).sum()):
+        notes.append(
+            f"Left out {unusable} days without a 3 sigma detection or a hardness."
+            if is_maxi
+            else f"{unusable} rows have no state: they lack a date, a hardness or a positive flux."
+        )
+    # A user's own rows are all kept, so that the result can be laid beside the table.
+    kept = days[~outside & (is_usable | (not is_maxi))].sort_values("mjd", kind="stable")
+    inputs = kept[is_usable[kept.index]]
+    _check(inputs, states)
+    carried = kept if is_maxi else _with_mjd_first(table.loc[kept.index], kept["mjd"])
+    if is_maxi:
+        inputs = inputs.assign(least_hard_state=_LEAST_HARD_STATE_IN_MAXI)
+    return FileSamples(
+        inputs.reset_index(drop=True), carried, np.flatnonzero(is_usable[kept.index]), states, notes
+    )
+
+
+def _is_maxi(table: pd.DataFrame) -> bool:
+    has_no_header = isinstance(table.columns, pd.RangeIndex)
+    if has_no_header and table.shape[1] != len(MAXI_COLUMNS):
+        raise InputError(
+            f"it has {table.shape[1]} columns and no header, and a MAXI light curve has {len(MAXI_COLUMNS)}. "
+            "Add a header that names mjd, flux and hardness."
+        )
+    bands = zip(MAXI_COLUMNS[1::2], table.columns[1::2], strict=False)
+    return table.shape[1] == len(MAXI_COLUMNS) and (
+        has_no_header or all(band in str(name) for band, name in bands)
+    )
+
+
+def _maxi_days(table: pd.DataFrame) -> pd.DataFrame:
+    named = table.set_axis(MAXI_COLUMNS, axis=1)
+    curve = numbers(named, MAXI_COLUMNS[1:]).assign(mjd=to_mjd(named["mjd"]))
+    return maxi_detections(curve).reindex(curve.index).assign(mjd=curve["mjd"])
+
+
+def _observations(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    found = {
+        name: c for name, names in _SPELLINGS.items() if (c := find_any_column(table, names)) is not None
+    }
+    for name in _NEEDED:
+        if name not in found:
+            raise InputError(f"no column '{name}'. It may also be named {', '.join(_SPELLINGS[name][1:])}.")
+    days = pd.DataFrame({"mjd": to_mjd(found.pop("mjd"))})
+    categories = {name: found.pop(name) for name in ("qpo", "instrument") if name in found}
+    days[list(found)] = numbers(table, [column.name for column in found.values()]).to_numpy()
+    for name, column in categories.items():
+        days[name] = _qpo_types(column) if name == "qpo" else normalised(column)
+    empty = [name for name in days if days[name].isna().all()]
+    if needed := [name for name in empty if name in _NEEDED]:
+        raise InputError(f"the column '{needed[0]}' has no values.")
+    if not (days["flux"] > 0).any():
+        raise InputError("no flux is above zero. Give the flux or the count rate, not its logarithm.")
+    return days.drop(columns=empty), [
+        f"The column '{name}' has no values, and was not used." for name in empty
+    ]
+
+
+def _qpo_types(column: pd.Series) -> pd.Series:
+    types = normalised(column).fillna("no").map(name_key).str.removeprefix("type").map(_QPO_TYPES)
+    if types.isna().any():
+        raise InputError(
+            f"'{column[types.isna()].iloc[0]}' in column '{column.name}' is not A, B, C or none."
+        )
+    return types
+
+
+def _only_outburst(
+    days: pd.DataFrame, is_usable: pd.Series, is_maxi: bool, notes: list[str]
+) -> tuple[float, float]:
+    ranges = outburst_ranges(days[days["mjd"].notna() & (is_usable | is_maxi)], is_usable)
+    if len(ranges) > 1:
+        lines = (
+            f"\n  --set mjd_start={start} --set mjd_stop={stop}   "
+            f"({calendar_date(start)} to {calendar_date(stop)}, peak flux {peak:.3g})"
+            for start, stop, peak in ranges
+        )
+        raise InputError(f"it holds {len(ranges)} outbursts. Choose one:{''.join(lines)}")
+    if not is_maxi:
+        return -math.inf, math.inf
+    if not ranges:
+        raise InputError(
+            "no outburst stands out. If there is one, give --set mjd_start=... --set mjd_stop=..."
+        )
+    notes.append(f"Took the one outburst, from MJD {ranges[0].start} to {ranges[0].stop}.")
+    return ranges[0].start, ranges[0].stop
+
+
+def _check(inputs: pd.DataFrame, states: int | None) -> None:
+    if not MIN_OBSERVATIONS <= len(inputs) <= MAX_OBSERVATIONS:
+        raise InputError(
+            f"it has {len(inputs)} usable observations, and an outburst needs from {MIN_OBSERVATIONS} "
+            f"to {MAX_OBSERVATIONS:,}."
+        )
+    if states is not None and states > len(inputs):
+        raise InputError(f"{len(inputs)} observations are too few for {states} states.")
+    for name in ("mjd", "hardness"):
+        if inputs[name].nunique() == 1:
+            raise InputError(f"the column '{name}' is constant, so no states can be told apart.")
+
+
+def _with_mjd_first(table: pd.DataFrame, mjd: pd.Series) -> pd.DataFrame:
+    return pd.concat([mjd, table[[name for name in table if name_key(name) != "mjd"]]], axis=1)
