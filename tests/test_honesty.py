@@ -35,6 +35,7 @@ def test_no_fit_is_asked_about_an_object_that_it_saw(toys, split, objects_are_sh
     rest = f"defaults = {{ log = '{log}' }}\nsearch = {{ knob = {{ low = 0.0, high = 1.0 }} }}"
     spy = write_method(toys, "spy", "toy_methods:Spy", rest)
     _, entries = run_entries("out", ["objects.toml"], [spy], trials=2, jobs=1, settings={"split": split})
+    assert not entries["spy"].failures
     fits = [json.loads(line) for line in log.read_text().splitlines()]
     assert len(fits) == len(entries["spy"].cells) * (2 * 3 + 1)
     assert {bool(set(fit["fitted"]) & set(fit["asked"])) for fit in fits} == {objects_are_shared}

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
 from sklearn.cluster import DBSCAN
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_info
 
 
 class GroupJudge(ClassifierMixin, BaseEstimator):
@@ -39,6 +40,7 @@ class Spy(ClassifierMixin, BaseEstimator):
         self.knob = knob
 
     def fit(self, X, y):
+        assert {pool["num_threads"] for pool in threadpool_info()} == {1}, "a cell has one thread"
         self.seen_ = sorted(set(X["fingerprint"]))
         return self
 

@@ -1,8 +1,10 @@
-"""A worker process's entry points. Nothing numerical is imported until its threads have been limited."""
+"""A worker process's entry points. The runner is imported only once the threads have been limited."""
 
 import importlib
 import os
 from typing import TYPE_CHECKING
+
+from threadpoolctl import threadpool_limits
 
 if TYPE_CHECKING:
     from kevbench.runner.jobs import Cell, Finished
@@ -21,6 +23,8 @@ _THREAD_LIMITS = (
 def start() -> None:
     # One thread a cell keeps to the core budget, and makes results and times independent of --jobs.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    # Starting the process may already have loaded NumPy, which reads those variables only once.
+    threadpool_limits(1)
     # What a method prints is progress, not a result.
     os.dup2(2, 1)
     # Imported now, so that it does not count against the first cell's time-out.
