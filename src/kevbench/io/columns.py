@@ -43,19 +43,19 @@ def is_numbers(column: pd.Series) -> bool:
 
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:
-    """Columns of text that hold only numbers become numbers, unless leading zeros show them to be names."""
+    """Text columns of numbers become numbers, unless leading zeros or great length mark them as names."""
     result = table.copy()
     for place, (name, column) in enumerate(table.items()):
         if not isinstance(column.dtype, pd.StringDtype) or name == "label":
             continue
         text = normalised(column)
-        if _share_of_numbers(text) < 1 or text.str.match(r"0\d|\d{19,}$").any():
+        if _share_of_numbers(text) < 1 or text.str.match(r"0\d|-?(9\d{18}|\d{20,})$").any():
             continue
         if text.notna().any() and text.dropna().str.fullmatch(r"-?\d+").all():
             result.isetitem(place, text.astype("int64[pyarrow]").astype("Int64"))
         else:
             with suppress(InputError):
-                result.isetitem(place, _parse(text, _uses_decimal_comma([text])))
+                result.isetitem(place, _parse(text, False))
     return result
 
 
@@ -90,14 +90,15 @@ def _share_of_numbers(text: pd.Series) -> float:
 
 
 def _uses_decimal_comma(columns: list[pd.Series]) -> bool:
-    """True if no cell has a decimal point, and some comma cannot be a thousands separator."""
-    if any(column.str.contains(".", regex=False).any() for column in columns):
+    """True if no plain number has a decimal point, and some comma cannot be a thousands separator."""
+    if any(column.str.contains(r"\.[^e]*$").any() for column in columns):
         return False
     return any((c.str.contains(",", regex=False) & ~c.str.fullmatch(_THOUSANDS)).any() for c in columns)
 
 
 def _parse(text: pd.Series, decimal_comma: bool) -> pd.Series:
-    plain = text.str.replace(",", ".") if decimal_comma else text
+    """Commas are decimal if the other columns show that, or this one does."""
+    plain = text.str.replace(",", ".") if decimal_comma or _uses_decimal_comma([text]) else text
     _refuse_first(text, plain.notna() & ~plain.str.fullmatch(_NUMBER), "is not a plain number")
     return plain.astype("float64[pyarrow]").astype(float)
 

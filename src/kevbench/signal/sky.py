@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 
 def unit_vectors(ra_deg: ArrayLike, dec_deg: ArrayLike) -> NDArray[np.float64]:
     ra, dec = np.radians(np.asarray(ra_deg, float)), np.radians(np.asarray(dec_deg, float))
-    return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+    from_axis = np.cos(dec)
+    return np.stack([from_axis * np.cos(ra), from_axis * np.sin(ra), np.sin(dec)]).T
 
 
 def link_neighbours(ra_deg: ArrayLike, dec_deg: ArrayLike, radius_deg: float) -> NDArray[np.intp]:

@@ -1,0 +1,92 @@
+"""Counterpart search for a user's own pair of catalogues."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from astropy.table import Table
+
+from kevbench.errors import InputError, suggestion
+from kevbench.io.columns import numbers, typed
+from kevbench.io.positions import DEC_NAMES, RA_NAMES, sky_positions
+from kevbench.io.tables import from_astropy, read_table
+from kevbench.signal.crossmatch import STRATEGIES, counterparts
+
+Catalogue: TypeAlias = pd.DataFrame | Table | str | PathLike[str]
+MAX_RADIUS_ARCSEC = 3600
+
+
+def match(
+    sources: Catalogue,
+    catalogue: Catalogue,
+    *,
+    radius_arcsec: float,
+    counterpart: str = "nearest",
+    magnitude: str | None = None,
+    error_arcsec: str | float | None = None,
+    source_position: tuple[str, str] | None = None,
+    catalogue_position: tuple[str, str] | None = None,
+) -> pd.DataFrame:
+    """Every row of `sources`, beside the row of `catalogue` that is its counterpart, if it has one.
+
+    counterpart: `nearest`, `brightest` (needs `magnitude`, a column of the catalogue) or `likelihood-ratio`
+        (needs `error_arcsec`, the sources' 1 sigma error in each coordinate, as a number or a column).
+    source_position, catalogue_position: the RA and Dec columns, if their names are not the usual ones.
+    """
+    if counterpart not in STRATEGIES:
+        raise InputError(f"'counterpart' cannot be '{counterpart}'. {suggestion(counterpart, STRATEGIES)}")
+    if not 0 < radius_arcsec <= MAX_RADIUS_ARCSEC:
+        raise InputError(
+            f"'radius_arcsec' must be above 0 and at most {MAX_RADIUS_ARCSEC}, not {radius_arcsec}."
+        )
+    if counterpart == "brightest" and magnitude is None:
+        raise InputError("To take the brightest, give 'magnitude': the name of a column of the catalogue.")
+    with _blaming("The sources"):
+        left = _table(sources, source_position)
+        ours, errors = sky_positions(left, source_position), None
+        if error_arcsec is not None:
+            given = (
+                numbers(left, [error_arcsec])[error_arcsec] if isinstance(error_arcsec, str) else error_arcsec
+            )
+            errors = np.broadcast_to(np.asarray(given, float), len(left))
+            if not (errors[ours.known] > 0).all():
+                raise InputError("every position error must be above zero.")
+    with _blaming("The catalogue"):
+        right = _table(catalogue, catalogue_position)
+        theirs = sky_positions(right, catalogue_position)
+        magnitudes = None if magnitude is None else numbers(right, [magnitude])[magnitude].to_numpy()
+    try:
+        found = counterparts(ours, theirs, counterpart, radius_arcsec, magnitudes, errors)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    rows = found.pop("counterpart")
+    chosen = right.iloc[rows[rows >= 0]].set_axis(rows.index[rows >= 0])
+    # As floats, which a gap would make them, long identifiers lose digits.
+    chosen = chosen.astype({name: "Int64" for name, kind in chosen.dtypes.items() if kind == np.int64})
+    found = found.assign(row=rows.astype("Int64").mask(rows < 0)).add_prefix("match_")
+    joined = (
+        left.reset_index(drop=True)
+        .join(found, suffixes=("_before", ""))
+        .join(chosen, suffixes=("", "_counterpart"))
+    )
+    return joined.set_axis(left.index) if isinstance(sources, pd.DataFrame) else joined
+
+
+def _table(given: Catalogue, position: Sequence[str] | None) -> pd.DataFrame:
+    if isinstance(given, pd.DataFrame):
+        return given
+    if isinstance(given, Table):
+        return from_astropy(given)
+    return typed(read_table(Path(given).expanduser(), position or (*RA_NAMES, *DEC_NAMES)))
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None

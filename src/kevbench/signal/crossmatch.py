@@ -1,0 +1,137 @@
+"""Finds each source's counterpart in another catalogue."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from astropy import units
+from astropy.coordinates import ICRS, search_around_sky
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
+
+from kevbench.signal.sky import unit_vectors
+
+Floats = NDArray[np.float64]
+STRATEGIES = ("nearest", "brightest", "likelihood-ratio")
+MAX_PAIRS = 20_000_000
+_CHUNK = 250_000
+_HASH_BITS = 26
+_HASH_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
+_MAGNITUDE_BINS = 30
+
+
+class Positions(NamedTuple):
+    """In degrees, ICRS. A row with NaN matches nothing."""
+
+    ra: Floats
+    dec: Floats
+
+    def take(self, rows: NDArray[np.intp]) -> "Positions":
+        return Positions(self.ra[rows], self.dec[rows])
+
+    @property
+    def known(self) -> NDArray[np.intp]:
+        return np.flatnonzero(np.isfinite(self.ra) & np.isfinite(self.dec))
+
+
+def pairs_within(sources: Positions, catalogue: Positions, radius_arcsec: float) -> pd.DataFrame:
+    """`source`, `counterpart` (row numbers) and `separation_arcsec` of every pair within the radius."""
+    source_rows, catalogue_rows = sources.known, catalogue.known
+    chord = 2 * np.sin(np.radians(radius_arcsec / 3600) / 2) + 1e-12
+    # Most of a large catalogue is far from every source. A hashed grid drops that part before astropy
+    # searches the rest; being in three dimensions, it has no seam at RA = 0 and no poles.
+    vectors, is_near = unit_vectors(*sources.take(source_rows)), np.zeros(2**_HASH_BITS, bool)
+    for corner in product((-chord, chord), repeat=3):
+        is_near[_cells(vectors + corner, 2.001 * chord)] = True
+    chunks = np.array_split(catalogue_rows, len(catalogue_rows) // _CHUNK + 1)
+    near = np.concatenate(
+        [rows[is_near[_cells(unit_vectors(*catalogue.take(rows)), 2.001 * chord)]] for rows in chunks]
+    )
+
+    none = np.array([], np.intp)
+    found = [(none, none, none.astype(float))]
+    frame = _frame(sources.take(source_rows))
+    for rows in np.array_split(near, len(near) // _CHUNK + 1) if len(near) else ():
+        theirs, ours, angle, _ = search_around_sky(
+            _frame(catalogue.take(rows)), frame, radius_arcsec * units.arcsec
+        )
+        found.append((source_rows[ours], rows[theirs], angle.arcsec))
+        if sum(len(part[0]) for part in found) > MAX_PAIRS:
+            raise ValueError(
+                f"Over {MAX_PAIRS:,} pairs lie within {radius_arcsec:g} arcsec. Use a smaller radius."
+            )
+    names = ("source", "counterpart", "separation_arcsec")
+    return pd.DataFrame(dict(zip(names, map(np.concatenate, zip(*found, strict=True)), strict=True)))
+
+
+def counterparts(
+    sources: Positions,
+    catalogue: Positions,
+    strategy: str,
+    radius_arcsec: float,
+    magnitudes: Floats | None = None,
+    errors_arcsec: Floats | None = None,
+) -> pd.DataFrame:
+    """For each source: the `counterpart`'s row or -1, its separation and the number of `candidates`.
+
+    The likelihood ratio also gives the `reliability`, and chooses nothing if no counterpart is likelier.
+    """
+    uses_ratio = strategy == "likelihood-ratio"
+    pairs = pairs_within(sources, catalogue, radius_arcsec * (2 if uses_ratio else 1))
+    pairs["magnitude"] = np.nan if magnitudes is None else magnitudes[pairs["counterpart"]]
+    inside = pairs[pairs["separation_arcsec"] <= radius_arcsec]
+    candidates = np.bincount(inside["source"], minlength=len(sources.ra))
+    if uses_ratio:
+        if errors_arcsec is None:
+            raise ValueError("The likelihood ratio needs the sources' position errors.")
+        ratios, no_counterpart = _likelihood_ratios(pairs, radius_arcsec, errors_arcsec, sources.known)
+        ratios = ratios[inside.index]
+        reliability = ratios / (ratios.groupby(inside["source"]).transform("sum") + no_counterpart)
+        inside = inside.assign(reliability=reliability, rank=-ratios)[ratios > no_counterpart]
+    else:
+        inside = inside.assign(rank=inside["magnitude"] if strategy == "brightest" else 0.0)
+    best = inside.sort_values(["rank", "separation_arcsec", "counterpart"]).drop_duplicates("source")
+    table = (
+        best.drop(columns=["rank", "magnitude"]).set_index("source").reindex(pd.RangeIndex(len(sources.ra)))
+    )
+    return table.assign(counterpart=table["counterpart"].fillna(-1).astype(int), candidates=candidates)
+
+
+def _likelihood_ratios(
+    pairs: pd.DataFrame, radius: float, errors: Floats, searched: NDArray[np.intp]
+) -> tuple[pd.Series, float]:
+    """Sutherland and Saunders' q(m) f(r) / n(m) for each pair, and the share of sources with no counterpart.
+
+    The field n(m) is counted between one and two radii. What exceeds it within two sigma gives q(m).
+    """
+    separation, magnitude = pairs["separation_arcsec"], pairs["magnitude"]
+    sigma, core = errors[pairs["source"]], np.minimum(2 * errors, radius)
+    edges = np.linspace(magnitude.quantile(0.002), magnitude.quantile(0.998), _MAGNITUDE_BINS - 1)
+    bins = np.where(
+        magnitude.isna(), _MAGNITUDE_BINS, np.searchsorted(edges, magnitude).clip(max=_MAGNITUDE_BINS - 1)
+    )
+
+    def counted(chosen: pd.Series) -> Floats:
+        counts = np.bincount(bins[chosen], minlength=_MAGNITUDE_BINS + 1).astype(float)
+        return np.append(gaussian_filter1d(counts[:-1], 1.5), counts[-1])
+
+    # One object's worth of each is spread over all bins, so that an empty bin rules nothing out.
+    floor = 1 / (_MAGNITUDE_BINS + 1)
+    field = (counted(separation > radius) + floor) / (max(len(searched), 1) * 3 * np.pi * radius**2)
+    expected_in_cores = field * np.pi * (core[searched] ** 2).sum()
+    excess = counted(separation <= core[pairs["source"]]) - expected_in_cores
+    findable = -np.expm1(-((core / errors)[searched] ** 2) / 2).sum()
+    share_found = float(np.clip(excess.sum() / max(findable, floor), 0.02, 0.98))
+    true = excess.clip(0) + floor
+    offset_density = np.exp(-((separation / sigma) ** 2) / 2) / (2 * np.pi * sigma**2)
+    return offset_density * (share_found * true / true.sum() / field)[bins], 1 - share_found
+
+
+def _cells(vectors: Floats, size: float) -> NDArray[np.uint64]:
+    indices = ((vectors.T + 4) / size).astype(np.int64).view(np.uint64)
+    return np.asarray((indices * _HASH_FACTORS[:, None]).sum(axis=0) >> np.uint64(64 - _HASH_BITS))
+
+
+def _frame(positions: Positions) -> ICRS:
+    return ICRS(positions.ra * units.deg, positions.dec * units.deg)
