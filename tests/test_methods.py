@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import kevbench
 from kevbench.estimators.boosting import BoostedTrees
 from kevbench.estimators.kernel_kmeans import KernelKMeans
+from kevbench.estimators.oblique import ObliqueForest, ObliqueTree
 from kevbench.runner.learners import learns_from
 from kevbench.runner.model import load_model
 from kevbench.runner.recipe import Recipe
@@ -81,7 +82,9 @@ def test_its_saved_model_opens_without_further_trust(method, data, tmp_path):
     pd.testing.assert_frame_equal(opened.predict(whole), fresh.predict(whole))
 
 
-@parametrize_with_checks([BoostedTrees(n_estimators=10), KernelKMeans(3, gamma=0.1, n_init=2)])
+@parametrize_with_checks(
+    [BoostedTrees(n_estimators=10), KernelKMeans(3, gamma=0.1, n_init=2), ObliqueTree(), ObliqueForest(10)]
+)
 def test_own_estimators_follow_scikit_learn(estimator, check):
     check(estimator)
 

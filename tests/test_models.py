@@ -57,6 +57,9 @@ def edited(edit):
 
 SAVED_AS = {
     "semicolons.csv": as_text(sep=";", decimal=","),
+    "one_comma_column.csv": lambda table, path: table.assign(
+        P_intra=table["P_intra"].astype(str).str.replace(".", ",")
+    ).to_csv(path, index=False),
     "tabs.tsv": as_text(sep="\t", na_rep="NULL"),
     "spaces.txt": as_text(sep=" ", na_rep="--"),
     "windows.csv": as_text(encoding="utf-8-sig", lineterminator="\r\n"),

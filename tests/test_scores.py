@@ -16,6 +16,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NAMES = st.sampled_from(["1", "10", "2", "b"])
 
 
+def overall(scores):
+    return {metric: value for metric, value in scores.items() if "/" not in metric}
+
+
 def reference(actual, predicted, **options):
     return {
         "accuracy": metrics.accuracy_score(actual, predicted, **options),
@@ -31,12 +35,12 @@ def reference(actual, predicted, **options):
 def test_classification_equals_scikit_learn_on_any_resample(rows, random):
     table = pd.DataFrame(rows, columns=["label", "predicted", "group"])
     scorer = PooledClassification(pd.DataFrame({"label": table["predicted"]}), table)
-    assert scorer.overall == pytest.approx(reference(table["label"], table["predicted"]))
+    assert overall(scorer.overall) == pytest.approx(reference(table["label"], table["predicted"]))
 
     drawn = random.choices(range(len(scorer.group_names)), k=len(scorer.group_names))
     resample = pd.concat(table[scorer.group_codes == group] for group in drawn)
     weighted = scorer.weighted(np.bincount(drawn, minlength=len(drawn))[None].astype(float))
-    assert {m: v[0] for m, v in weighted.items()} == pytest.approx(
+    assert overall({m: v[0] for m, v in weighted.items()}) == pytest.approx(
         reference(resample["label"], resample["predicted"])
     )
 

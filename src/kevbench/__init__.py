@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kevbench.api.benchmark import leaderboard, run, ui
     from kevbench.api.catalogue import catalogue, show
+    from kevbench.api.labels import suspects
+    from kevbench.api.matching import match
     from kevbench.api.models import fit, predict
     from kevbench.dataset import Dataset, FileSamples, Prediction
     from kevbench.errors import InputError
@@ -20,9 +22,11 @@ __all__ = [
     "catalogue",
     "fit",
     "leaderboard",
+    "match",
     "predict",
     "run",
     "show",
+    "suspects",
     "ui",
 ]
 
@@ -30,6 +34,8 @@ __all__ = [
 _MODULES = {
     "api.benchmark": ("leaderboard", "run", "ui"),
     "api.catalogue": ("catalogue", "show"),
+    "api.labels": ("suspects",),
+    "api.matching": ("match",),
     "api.models": ("fit", "predict"),
     "dataset": ("Dataset", "FileSamples", "Prediction"),
     "errors": ("InputError",),

@@ -127,6 +127,20 @@ def leaderboard(
 
 
 @app.command()
+def suspects(
+    task: Annotated[str, typer.Argument(help="A classification task that has been run.")],
+    results: Results = Path("results"),
+    method: Annotated[str | None, typer.Option(help="Default: the one with the lowest log loss.")] = None,
+    settings: Annotated[str, typer.Option(help="As on the leaderboard, if not the defaults.")] = "",
+) -> None:
+    """Print, as CSV, the samples whose given label is probably wrong or ambiguous."""
+    from kevbench.io.tables import csv_text
+
+    table = kevbench.suspects(task, results, method=method, settings=settings)
+    print(csv_text(table[table["verdict"] != "fine"].round(4)), end="")
+
+
+@app.command()
 def ui(
     results: Results = Path("results"),
     port: Annotated[int | None, typer.Option(help="Default: 5000, or any free one.")] = None,

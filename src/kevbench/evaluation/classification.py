@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kevbench.evaluation.metrics import metrics_from_counts
-from kevbench.evaluation.scorer import Floats, Scorer, Scores
+from kevbench.evaluation.label_checks import suspect_labels
+from kevbench.evaluation.metrics import metrics_by_class, metrics_from_counts
+from kevbench.evaluation.scorer import Artifacts, Floats, Scorer, Scores
 
 
 class PooledClassification(Scorer):
@@ -30,7 +31,23 @@ class PooledClassification(Scorer):
         scores = metrics_from_counts(right, actual, predicted)
         if self._summed_loss is not None:
             scores["log_loss"] = weights @ self._summed_loss / actual.sum(axis=1)
+        for metric, values in metrics_by_class(right, actual, predicted).items():
+            scores |= {f"{metric}/{name}": values[:, place] for place, name in enumerate(self.classes)}
         return scores
+
+    def artifacts(self, title: str) -> Artifacts:
+        from kevbench.evaluation.class_lists import candidate_cuts, class_list_artifacts
+
+        by_class = pd.DataFrame(metrics_by_class(*np.split(self._counts.sum(axis=0), 3)), self.classes)
+        artifacts = super().artifacts(title) | class_list_artifacts(self.confusion(), by_class, title)
+        if self._summed_loss is not None:
+            labels = suspect_labels(self.predictions, self.truth)
+            artifacts["suspect_labels.csv"] = labels[labels["verdict"] == "probably wrong"]
+            artifacts["ambiguous_labels.csv"] = labels[labels["verdict"] == "ambiguous"].sort_values(
+                "suspicion", key=abs
+            )
+            artifacts["candidate_cuts.csv"] = candidate_cuts(self.predictions, self.truth["label"])
+        return artifacts
 
     def confusion(self) -> pd.DataFrame:
         counts = np.zeros((len(self.classes),) * 2, int)

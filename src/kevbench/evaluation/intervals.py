@@ -48,7 +48,7 @@ class Uncertainty:
         limits = self._jackknife_limits() if self.has_few_groups else self._bootstrap_limits()
         estimates = {}
         for metric, value in self.scorer.overall.items():
-            low, high = np.clip(limits[metric], *self.scorer.ranges.get(metric, (0, 1)))
+            low, high = np.clip(limits[metric], *self.scorer.ranges.get(metric.partition("/")[0], (0, 1)))
             estimates[metric] = Estimate(value, min(float(low), value), max(float(high), value))
         return estimates
 

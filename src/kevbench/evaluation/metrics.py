@@ -21,6 +21,13 @@ def metrics_from_counts(right: Floats, actual: Floats, predicted: Floats) -> Sco
     }
 
 
+def metrics_by_class(right: Floats, actual: Floats, predicted: Floats) -> Scores:
+    """ClassX's names for recall, precision, and precision over the class's share."""
+    reliability = _ratio(right, predicted)
+    power = _ratio(reliability * actual.sum(-1, keepdims=True), actual)
+    return {"completeness": _ratio(right, actual), "reliability": reliability, "power": power}
+
+
 def _ratio(top: Floats, bottom: Floats) -> Floats:
     return np.asarray(np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0))
 

@@ -32,7 +32,11 @@ class Scorer(ABC):
     """Metrics that the leaderboard shows beside the primary one."""
     losses: ClassVar[frozenset[str]] = frozenset({"log_loss"})
     """Metrics for which lower is better."""
-    ranges: ClassVar[dict[str, tuple[float, float]]] = {"log_loss": (0, np.inf), "ari": (-0.5, 1)}
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {
+        "log_loss": (0, np.inf),
+        "power": (0, np.inf),
+        "ari": (-0.5, 1),
+    }
     """The possible values of each metric that is not a fraction from 0 to 1."""
 
     def __init__(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> None:

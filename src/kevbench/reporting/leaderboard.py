@@ -13,7 +13,8 @@ from rich.text import Text
 
 from kevbench.io.atomic import write_text
 from kevbench.io.tables import csv_text
-from kevbench.reporting.sections import Table, section
+from kevbench.reporting.best_lists import best_list_sections
+from kevbench.reporting.sections import Section, Table, section
 from kevbench.reporting.standings import Board, Result
 from kevbench.runner.records import Entry
 
@@ -45,7 +46,7 @@ class Leaderboard:
 
     def markdown(self) -> str:
         blocks = ["# Leaderboard"]
-        for part in map(section, self.boards):
+        for part in self._sections():
             blocks += [f"## {_escaped(part.title)}", *map(_markdown_table, part.tables)]
             blocks.append("\n".join(f"- {_escaped(note)}" for note in part.notes))
         return "\n\n".join(blocks) + "\n"
@@ -55,10 +56,13 @@ class Leaderboard:
         write_text(folder / "leaderboard.md", self.markdown())
 
     def __rich_console__(self, console: Console, options: object) -> Iterator[RenderableType]:
-        for part in map(section, self.boards):
+        for part in self._sections():
             yield Text(f"\n{part.title}", style="bold")
             yield from map(_rich_table, part.tables)
             yield from (Text(note, style="dim") for note in part.notes)
+
+    def _sections(self) -> list[Section]:
+        return [*map(section, self.boards), *best_list_sections(self.boards)]
 
     def __repr__(self) -> str:
         return self.markdown()

@@ -36,7 +36,7 @@ def _ranking(board: Board) -> Table:
     rows = [
         [
             _name(result.entry) + (" *" if result.entry.method in (board.tied or ()) else ""),
-            _with_interval(result.estimates[primary]),
+            with_interval(result.estimates[primary]),
             *(f"{result.estimates[m].value:.3f}" if m in result.estimates else "" for m in others),
             str(result.entry.trials),
             _seconds(result.costs["tune_s"]),
@@ -88,7 +88,7 @@ def _name(entry: Entry) -> str:
     return f"{entry.method} ({', '.join(marks)})" if marks else entry.method
 
 
-def _with_interval(estimate: Estimate) -> str:
+def with_interval(estimate: Estimate) -> str:
     interval = "" if estimate.low is None else f" ({estimate.low:.3f}-{estimate.high:.3f})"
     return f"{estimate.value:.3f}{interval}"
 

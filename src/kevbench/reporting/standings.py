@@ -61,8 +61,12 @@ class Board:
 
     @property
     def title(self) -> str:
-        notes = [self.settings_text, "simulated" if self.task.simulated else ""]
-        return self.task.name + "".join(f" ({note})" for note in notes if note)
+        return title_of(self.task, self.settings_text)
+
+
+def title_of(task: TaskFacts, settings_text: str) -> str:
+    notes = [settings_text, "simulated" if task.simulated else ""]
+    return task.name + "".join(f" ({note})" for note in notes if note)
 
 
 def make_boards(store: Store, entries: Iterable[Entry]) -> list[Board]:

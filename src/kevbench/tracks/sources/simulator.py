@@ -9,6 +9,7 @@ from kevbench.dataset import Dataset
 from kevbench.specs.base import Settings
 from kevbench.tracks.sources.catalogue import sky_grouped
 from kevbench.tracks.sources.columns import FLUX_FLOOR, MAGNITUDES
+from kevbench.tracks.sources.optical_field import field_stars, search
 from kevbench.tracks.sources.population import draw_sources
 
 _LIMITING_MAGNITUDES = np.array([21.0, 21.0, 20.3, 16.8, 16.0, 15.4, 17.8, 16.8, 12.0])
@@ -18,10 +19,24 @@ _ENERGY_PER_PHOTON = {"Fs": 1.0, "Fm": 0.8, "Fh": 3.5}
 def build(settings: Settings, files: dict[str, Path]) -> Dataset:
     random = np.random.default_rng(2003)
     true = draw_sources(int(settings["sources"]), random)
-    observed = pd.concat(
-        [true[["label", "RA", "Dec"]], _x_rays(true, random), _optical(true, random)], axis=1
+    x_rays, optical = _x_rays(true, random), _optical(true, random)
+    if settings["counterpart"] != "true":
+        optical = _searched_for(true, optical, settings, random)
+    observed = pd.concat([true[["label", "RA", "Dec"]], x_rays, optical], axis=1)
+    return sky_grouped(observed.assign(id=[f"sim-{row}" for row in true.index]), settings)
+
+
+def _searched_for(
+    true: pd.DataFrame, optical: pd.DataFrame, settings: Settings, random: np.random.Generator
+) -> pd.DataFrame:
+    """The optical side of whatever object the search takes for each source, right or wrong."""
+    stars = field_stars(true, random)
+    everything = pd.concat(
+        [optical.join(true[["RA", "Dec"]]), _optical(stars, random).join(stars[["RA", "Dec"]])]
     )
-    return sky_grouped(observed.assign(id=[f"sim-{row}" for row in true.index]))
+    catalogue = everything[everything[list(MAGNITUDES)].notna().any(axis=1)].reset_index(drop=True)
+    rows = search(true, catalogue, str(settings["counterpart"]), float(settings["radius_arcsec"]), random)
+    return catalogue[optical.columns].reindex(rows).reset_index(drop=True)
 
 
 def _x_rays(true: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:

@@ -1,0 +1,55 @@
+"""How good a classifier's list of candidates is for each class, in ClassX's terms (Suchkov et al. 2003)."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from kevbench.drawing import COLOURS, draw_matrix, matrix_side, new_figure, plain
+from kevbench.evaluation.scorer import Artifacts
+
+_CUTS = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+def class_list_artifacts(counts: pd.DataFrame, by_class: pd.DataFrame, title: str) -> Artifacts:
+    """`counts` is the confusion matrix; `by_class` has completeness, reliability and power."""
+    preference = counts.div(counts.sum(axis=1), axis=0)
+    affinity = counts.T.div(counts.sum(axis=0), axis=0)
+    return {
+        "preference.csv": preference.reset_index(names="true class"),
+        "affinity.csv": affinity.reset_index(names="predicted class"),
+        "by_class.csv": by_class.reset_index(names="class"),
+        "classx.png": _figure(preference, affinity, by_class, title),
+    }
+
+
+def candidate_cuts(predictions: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+    """What to expect of the list of all sources whose probability of a class reaches a cut."""
+    rows = []
+    for name in sorted(set(labels)):
+        for cut in _CUTS:
+            listed, members = predictions.get(f"p_{name}", 0.0 * labels.isna()) >= cut, labels == name
+            rows.append((name, cut, listed.sum(), listed[members].mean(), members[listed].mean()))
+    return pd.DataFrame(
+        rows, columns=["class", "least_probability", "candidates", "completeness", "reliability"]
+    )
+
+
+def _figure(preference: pd.DataFrame, affinity: pd.DataFrame, by_class: pd.DataFrame, title: str) -> Figure:
+    side = matrix_side(preference)
+    figure = new_figure(title, 2 * side + 1.5, side + 3)
+    (left, right), (shares, power) = figure.subplots(2, 2, height_ratios=(side, 2.2))
+    for axes, matrix, name, sides in (
+        (left, preference, "Preference", ("true", "predicted")),
+        (right, affinity, "Affinity", ("predicted", "true")),
+    ):
+        draw_matrix(axes, matrix, matrix.map("{:.2f}".format), f"share of the {sides[0]} class")
+        axes.set(title=name, ylabel=f"{sides[0]} class", xlabel=f"{sides[1]} class")
+    places = pd.RangeIndex(len(by_class))
+    shares.bar(places - 0.2, by_class["completeness"], 0.4, color=COLOURS[0], label="completeness")
+    shares.bar(places + 0.2, by_class["reliability"], 0.4, color=COLOURS[1], label="reliability")
+    shares.set(ylim=(0, 1), ylabel="share")
+    shares.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+    power.bar(places, by_class["power"], 0.6, color=COLOURS[2])
+    power.set(ylabel="power (1 is chance)")
+    for axes in (shares, power):
+        axes.set_xticks(places, map(plain, by_class.index), rotation=40, ha="right")
+    return figure

@@ -1,0 +1,17 @@
+"""The recommended classifier of X-ray sources."""
+
+import numpy as np
+import pandas as pd
+
+from kevbench.estimators.ensemble import Floats, PooledEnsemble
+from kevbench.tracks.sources.physics import physical_features
+
+
+class SourceEnsemble(PooledEnsemble):
+    """The pooled ensemble on physical features. X is a DataFrame of the catalogue's columns.
+
+    Saved models depend on those features and their order: to change them, add a class.
+    """
+
+    def _table(self, X: pd.DataFrame) -> Floats:
+        return np.asarray(physical_features(X), float)
