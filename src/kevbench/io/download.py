@@ -1,4 +1,4 @@
-"""Pinned files: downloaded once, checked by sha256 and cached."""
+"""Pinned files: downloaded once, checked against their checksum and cached."""
 
 import os
 import shutil
@@ -17,17 +17,19 @@ _TIMEOUT_S = 30
 
 def fetch(file: PinnedFile) -> Path:
     """The local path of `file`, which comes from `KEVBENCH_MIRROR` if that is set."""
-    base = (os.environ.get("KEVBENCH_MIRROR") or GITHUB).rstrip("/")
+    mirror = os.environ.get("KEVBENCH_MIRROR")
+    base, (algorithm, checksum) = (mirror or GITHUB).rstrip("/"), file.checksum
     is_web = base.startswith(("http://", "https://"))
     source = f"{base}/{quote(file.path)}" if is_web else str(Path(base).expanduser() / file.path)
+    source = file.url if file.url and not mirror else source
     cache = Path(os.environ.get("KEVBENCH_CACHE") or pooch.os_cache("kevbench")).expanduser()
     pooch.get_logger().setLevel("WARNING")
     try:
         return Path(
             pooch.retrieve(
                 source,
-                known_hash=f"sha256:{file.sha256}",
-                fname=f"{file.sha256[:12]}-{PurePosixPath(file.path).name}",
+                known_hash=f"{algorithm}:{checksum}",
+                fname=f"{checksum[:12]}-{PurePosixPath(file.path).name}",
                 path=cache,
                 downloader=pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_S) if is_web else _copy,
             )
@@ -44,7 +46,7 @@ def fetch(file: PinnedFile) -> Path:
         ) from None
     except ValueError:
         raise InputError(
-            f"{source} has the wrong checksum (its sha256 should be {file.sha256}), so it was not used. "
+            f"{source} has the wrong checksum (its {algorithm} should be {checksum}), so it was not used. "
             "Try again, or set KEVBENCH_MIRROR to a folder or URL with an unchanged copy."
         ) from None
 

@@ -36,10 +36,7 @@ def read_table(path: Path, expected: Sequence[str] = (), may_lack_header: bool =
     Cells of a text file stay text, so that identifiers keep their zeros; `columns.numbers` converts them.
     `expected` column names help to find the header below a title. The index says where each row came from.
     """
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**30} GiB. Split it into parts.")
+    check_size(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".xls", ".xlsx", ".ods"):
         raise InputError(f"{path} is a spreadsheet. Save the sheet as CSV.")
@@ -51,6 +48,13 @@ def read_table(path: Path, expected: Sequence[str] = (), may_lack_header: bool =
     if table.empty:
         raise InputError(f"{path} has no rows of data.")
     return table
+
+
+def check_size(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**30} GiB. Split it into parts.")
 
 
 def from_astropy(table: "Table") -> pd.DataFrame:

@@ -65,7 +65,7 @@ def validated(kind: type[S], content: dict[str, Any], origin: str) -> S:
         if fault["type"] == "value_error":
             where = f"in [{key}], " if key else ""
             raise InputError(f"{origin}: {where}{fault['msg'].removeprefix('Value error, ')}") from None
-        is_import = fault["type"] == "string_pattern_mismatch" and "sha256" not in key
+        is_import = fault["type"] == "string_pattern_mismatch" and not key.startswith("files.")
         rule = (
             "It should name a module and something in it, as in 'module:Name'" if is_import else fault["msg"]
         )

@@ -106,7 +106,7 @@ class MethodSpec(Spec):
     def unsuitable_for(self, task: TaskSpec) -> str | None:
         """Why this method cannot run on `task`, if it cannot."""
         if self.kind != task.kind:
-            return f"it is a method to {self.kind}, and the task is to {task.kind}"
+            return f"the task is to {task.kind}, not to {self.kind}"
         if self.track not in (None, task.track):
-            return f"it takes the inputs of the {self.track} track only"
+            return f"only for the {self.track} track"
         return None

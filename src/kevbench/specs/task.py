@@ -45,10 +45,22 @@ SPLIT = Setting(
 
 
 class PinnedFile(Section):
-    """A public file at a fixed commit, as `owner/repository/commit/path` on GitHub."""
+    """A public file at a fixed commit, as `owner/repository/commit/path` on GitHub, or else at a `url`."""
 
     path: str
-    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    url: str | None = None
+    sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
+    md5: str | None = Field(None, pattern=r"^[0-9a-f]{32}$")
+
+    @model_validator(mode="after")
+    def _has_a_checksum(self) -> Self:
+        if not (self.sha256 or self.md5):
+            raise ValueError("add the key 'sha256', or 'md5' if that is all the archive gives.")
+        return self
+
+    @property
+    def checksum(self) -> tuple[str, str]:
+        return ("sha256", self.sha256) if self.sha256 else ("md5", str(self.md5))
 
 
 class Card(Section):
@@ -67,10 +79,13 @@ class TaskSpec(Spec):
     track: str
     kind: Kind
     simulated: bool = False
+    caveat: str = ""
+    """A few words that go wherever the task's scores are shown."""
     builder: ImportPath
     features: ImportPath | None = None
     reader: ImportPath | None = None
     presenter: ImportPath | None = None
+    overview: ImportPath | None = None
     scorer: ImportPath
     primary_metric: str
     folds: FoldCount | Literal["each-group"] = 5

@@ -1,0 +1,183 @@
+"""Reads a light curve from an OGIP FITS file or from columns of a table."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from kevbench.errors import InputError
+from kevbench.io import ogip
+from kevbench.io.columns import find_any_column, numbers
+from kevbench.io.dates import to_mjd
+from kevbench.io.tables import check_size, read_table
+from kevbench.signal.curves import Floats, Stretch, stretches
+from kevbench.signal.good_time import good_seconds
+
+FITS_ENDINGS = (".lc", ".fits", ".fit", ".fts", ".flc")
+_TIME_NAMES = ("time", "t", "met", "seconds")
+_DATE_NAMES = ("mjd", "jd", "date", "utc")
+_RATE_NAMES = ("rate", "count_rate", "counts/s", "cps", "flux", "total")
+_BAND_NAMES = (("soft", "soft_rate", "rate_soft"), ("hard", "hard_rate", "rate_hard"))
+_DAY_S = 86400.0
+
+
+@dataclass(frozen=True)
+class LightCurve:
+    starts: Floats
+    """Of each bin, in seconds."""
+    rates: Floats
+    """Counts a second, one row a band. NaN where a bin is not to be used."""
+    bin_s: float
+    mjd_of_zero: float | None = None
+    good_times: Floats | None = None
+
+    def stretches(self) -> list[Stretch]:
+        order = np.argsort(self.starts, kind="stable")
+        starts = self.starts[order]
+        if (is_close := np.diff(starts) < 0.5 * self.bin_s).any():
+            raise InputError(
+                f"two bins of {self.bin_s:g} s overlap at time {starts[is_close.argmax()]:.3f} s."
+            )
+        return stretches(starts, self.rates[:, order], self.bin_s)
+
+
+@dataclass(frozen=True)
+class TextLayout:
+    """What a table may leave unsaid."""
+
+    rate_column: int | str | None = None
+    time_unit: Literal["s", "d"] | None = None
+    file_bin_s: float | None = None
+
+
+def read_light_curve(path: Path, layout: TextLayout | None = None) -> LightCurve:
+    if Path(path.name.lower().removesuffix(".gz")).suffix not in FITS_ENDINGS:
+        expected = [
+            *_TIME_NAMES,
+            *_DATE_NAMES,
+            *_RATE_NAMES,
+            "counts",
+            *(n for names in _BAND_NAMES for n in names),
+        ]
+        return _from_table(read_table(path, expected, may_lack_header=True), layout or TextLayout())
+    from astropy.io import fits
+    from astropy.utils.exceptions import AstropyWarning
+
+    check_size(path)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=AstropyWarning),
+            fits.open(path, memmap=False) as hdus,
+        ):
+            return _from_fits(hdus)
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"Cannot read {path} as FITS; it may be cut short: {error}") from None
+
+
+def _from_fits(hdus: Any) -> LightCurve:
+    found = [(table, name) for name in ("RATE", "COUNTS") for table in ogip.tables_with(hdus, "TIME", name)]
+    if not found:
+        raise InputError("it has no table with TIME and RATE or COUNTS. If it lists events, bin them first.")
+    table, name = found[0]
+    header, columns = table.header, {column.upper() for column in table.columns.names}
+    times = ogip.mission_seconds(table, "TIME")
+    if "TIMEDEL" in header:
+        bin_s = float(header["TIMEDEL"]) * ogip.seconds_per(header.get("TIMEUNIT"))
+    else:
+        bin_s = _bin_width(times)
+    starts = times - header.get("TIMEPIXR", 0.5) * bin_s
+    rates = np.array(table.data[name], float).reshape(len(times), -1).T
+    good_times = ogip.good_time_intervals(hdus)
+    exposed = (
+        np.ones(len(times))
+        if good_times is None
+        else good_seconds(good_times, starts, starts + bin_s) / bin_s
+    )
+    if "FRACEXP" in columns:
+        # With this column a RATE is corrected for the lost time, so half a bin still gives a fair value.
+        share = np.asarray(table.data["FRACEXP"], float)
+        is_good, seconds = (share >= 0.5) & (exposed >= 0.5), bin_s * share.clip(0.5)
+    else:
+        is_good, seconds = exposed > 0.99, np.full(len(times), bin_s)
+    rates = np.where(is_good, rates / seconds if name == "COUNTS" else rates, np.nan)
+    is_timed = np.isfinite(starts)
+    return LightCurve(
+        starts[is_timed],
+        rates[:, is_timed],
+        bin_s,
+        ogip.split_keyword(header, "MJDREF", "MJDREF"),
+        good_times,
+    )
+
+
+def _from_table(table: pd.DataFrame, layout: TextLayout) -> LightCurve:
+    if isinstance(table.columns, pd.RangeIndex):
+        if table.shape[1] > 3 and layout.rate_column is None:
+            raise InputError(
+                f"it has {table.shape[1]} columns and no header. Say which is the rate: --set rate_column=2"
+            )
+        names = ["rate"] if table.shape[1] == 1 else ["time", "rate"]
+        table = table.set_axis([*names, *map(str, range(3, table.shape[1] + 1))], axis=1)
+    columns, are_counts = _rate_columns(table, layout.rate_column)
+    rates = numbers(table, columns).to_numpy().T
+    times, mjd_of_zero = _times(table, layout)
+    is_timed = np.isfinite(times)
+    bin_s = layout.file_bin_s or _bin_width(times[is_timed])
+    return LightCurve(times[is_timed], rates[:, is_timed] / (bin_s if are_counts else 1), bin_s, mjd_of_zero)
+
+
+def _rate_columns(table: pd.DataFrame, chosen: int | str | None) -> tuple[list[str], bool]:
+    if chosen is not None:
+        if not str(chosen).isdigit():
+            return [str(chosen)], False
+        if not 1 <= int(chosen) <= table.shape[1]:
+            raise InputError(f"rate_column is {chosen}, but the columns are numbered 1 to {table.shape[1]}.")
+        return [table.columns[int(chosen) - 1]], False
+    bands = [column.name for names in _BAND_NAMES if (column := find_any_column(table, names)) is not None]
+    if len(bands) == len(_BAND_NAMES):
+        return bands, False
+    if (rate := find_any_column(table, _RATE_NAMES)) is not None:
+        return [rate.name], False
+    if (counts := find_any_column(table, ["counts"])) is not None:
+        return [counts.name], "/" not in counts.name
+    raise InputError("no column 'rate' or 'counts'. Say which holds the rate: --set rate_column=NAME")
+
+
+def _times(table: pd.DataFrame, layout: TextLayout) -> tuple[Floats, float | None]:
+    """In seconds, and the MJD of their zero if it is known."""
+    if (column := find_any_column(table, _TIME_NAMES)) is not None:
+        times = numbers(table, [column.name])[column.name].to_numpy()
+        stated = str(table.attrs.get("units", {}).get(column.name, "")) or column.name.lower().strip(")]")
+        unit = layout.time_unit or ("d" if stated.endswith(("d", "day", "days")) else None)
+        if (
+            unit is None
+            and 40_000 < np.nanmedian(times) < 80_000
+            and _bin_width(times[np.isfinite(times)]) < 0.01
+        ):
+            raise InputError("its times could be MJD or seconds. Say which: --set time_unit=d or time_unit=s")
+        if unit != "d":
+            return times, None
+        return times * _DAY_S, 0.0 if np.nanmin(times) > 40_000 else None
+    if (column := find_any_column(table, _DATE_NAMES)) is not None:
+        return to_mjd(column).to_numpy() * _DAY_S, 0.0
+    if layout.file_bin_s is None:
+        raise InputError("it has no times. Give the width of its bins: --set file_bin_s=0.1")
+    return layout.file_bin_s * np.arange(len(table), dtype=float), None
+
+
+def _bin_width(times: Floats) -> float:
+    steps = np.diff(np.unique(times))
+    if not len(steps):
+        raise InputError("it has fewer than two different times.")
+    usual = steps[np.abs(steps / np.quantile(steps, 0.25, method="lower") - 1) < 0.25]
+    if 2 * len(usual) < len(steps):
+        raise InputError(
+            "its times are not evenly spaced. Bin it evenly, or write the times with more digits."
+        )
+    # The mean is more exact than any one step between rounded times.
+    return float(usual.mean())

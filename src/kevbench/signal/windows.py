@@ -1,0 +1,73 @@
+"""Sliding windows that are views of one series, so that memory does not grow with their overlap."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike, NDArray
+
+from kevbench.signal.curves import Stretch
+
+_VALUES_PER_BATCH = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Stands for an array of shape (windows, bands, length). Indexing it copies no values."""
+
+    series: NDArray[np.float32]
+    starts: NDArray[np.intp]
+    length: int
+
+    @classmethod
+    def of(cls, given: "Windows | ArrayLike") -> "Windows":
+        if isinstance(given, Windows):
+            return given
+        values = np.asarray(given, np.float32)
+        values = values[:, None] if values.ndim == 2 else values
+        if values.ndim != 3 or not np.isfinite(values).all():
+            raise ValueError(
+                f"Need finite values of shape (windows, [bands,] length), not {np.shape(given)}."
+            )
+        count, bands, length = values.shape
+        return cls(values.transpose(1, 0, 2).reshape(bands, -1), length * np.arange(count), length)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Windows":
+        return replace(self, starts=self.starts[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        every = sliding_window_view(self.series, self.length, axis=1).transpose(1, 0, 2)
+        return np.asarray(every[self.starts], dtype)
+
+    def copy(self) -> "Windows":
+        """Values are only handed out as new arrays, so there is nothing to protect."""
+        return self
+
+    def summed(self) -> "Windows":
+        """With all bands added into one."""
+        return replace(self, series=self.series.sum(axis=0, keepdims=True))
+
+    def batches(self) -> Iterator[NDArray[np.float32]]:
+        size = max(1, _VALUES_PER_BATCH // (self.length * len(self.series)))
+        return (np.asarray(self[first : first + size]) for first in range(0, len(self), size))
+
+
+def slide(
+    stretches: Sequence[Stretch], length: int, stride: int
+) -> tuple[Windows, NDArray[np.intp], NDArray[np.float64]]:
+    """Windows that each lie within one stretch, with that stretch's number and the window's start time."""
+    sizes = np.array([stretch.rates.shape[1] for stretch in stretches])
+    offsets = [np.arange(0, size - length + 1, stride) for size in sizes]
+    owners = np.repeat(np.arange(len(stretches)), [len(each) for each in offsets])
+    times = np.concatenate([s.start_s + s.bin_s * each for s, each in zip(stretches, offsets, strict=True)])
+    series = np.concatenate([stretch.rates for stretch in stretches], axis=1, dtype=np.float32)
+    return (
+        Windows(series, (np.cumsum(sizes) - sizes)[owners] + np.concatenate(offsets), length),
+        owners,
+        times,
+    )

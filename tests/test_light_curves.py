@@ -1,0 +1,149 @@
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kevbench import InputError
+from kevbench.io.light_curves import TextLayout, read_light_curve
+from kevbench.signal.curves import Stretch
+from kevbench.signal.good_time import good_seconds, merged
+from kevbench.signal.windows import slide
+
+RATES = np.arange(100.0, 120.0)
+TIMES = 1000 + 2.0 * np.r_[0:12, 30:38]
+EXPECTED = [(1000, list(RATES[:12])), (1060, list(RATES[12:]))]
+
+
+def found(path, **layout):
+    curve = read_light_curve(path, TextLayout(**layout))
+    assert curve.bin_s == pytest.approx(2, rel=1e-4)
+    return [(round(part.start_s, 2), list(part.rates.sum(axis=0).round(1))) for part in curve.stretches()]
+
+
+def write_fits(path, columns, header, good_times=None):
+    hdus = [fits.PrimaryHDU(), fits.BinTableHDU(Table(columns), fits.Header(header), "RATE")]
+    if good_times is not None:
+        hdus.append(fits.BinTableHDU(Table(rows=good_times, names=["Start", "Stop"]), name="STDGTI03"))
+    fits.HDUList(hdus).writeto(path)
+    return path
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=8))
+def test_good_time_equals_counting_seconds(intervals):
+    seconds = {second for start, stop in intervals for second in range(start, stop)}
+    starts = np.arange(-3.0, 33)
+    covered = good_seconds(merged(np.array(intervals, float).reshape(-1, 2)), starts, starts + 3)
+    assert list(covered) == pytest.approx([len(seconds & set(range(int(s), int(s) + 3))) for s in starts])
+
+
+@given(st.lists(st.integers(0, 50), min_size=12, max_size=60), st.sampled_from([0.1, 0.25, 0.3, 0.4, 1.0]))
+def test_rebinning_conserves_counts(counts, bin_s):
+    rebinned = Stretch(0, 0.1, np.array([counts]) / 0.1).rebinned(bin_s)
+    halves = np.repeat(counts, 2) / 2
+    per_bin = round(bin_s / 0.05)
+    expected = halves[: len(halves) // per_bin * per_bin].reshape(-1, per_bin).sum(axis=1)
+    np.testing.assert_allclose(rebinned.rates[0] * bin_s, expected, atol=1e-9)
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.integers(1, 10), st.integers(1, 7))
+def test_windows_never_cross_a_gap_and_share_their_values(sizes, length, stride):
+    pieces = [
+        Stretch(100.0 * n, 1, 100.0 * n + np.arange(size)[None]) for n, size in enumerate([*sizes, length])
+    ]
+    windows, owners, times = slide(pieces, length, stride)
+    np.testing.assert_array_equal(np.asarray(windows)[:, 0], times[:, None] + np.arange(length))
+    assert list(np.bincount(owners)) == [
+        len(range(0, size - length + 1, stride)) for size in [*sizes, length]
+    ]
+    assert windows[::2].series is windows.series
+    assert windows.series.size == sum(sizes) + length
+
+
+@pytest.mark.parametrize(
+    ("columns", "header"),
+    [
+        ({"TIME": TIMES + 1, "RATE": RATES}, {"TIMEDEL": 2}),
+        ({"time": TIMES + 1, "rate": RATES}, {}),
+        (
+            {"TIME": TIMES - 999.5, "RATE": RATES},
+            {"TIMEZERI": 999, "TIMEZERF": 0.5, "TIMEPIXR": 0, "TIMEDEL": 2},
+        ),
+        (
+            {"TIME": (TIMES - 863) / 86400, "RATE": RATES},
+            {"TIMEUNIT": "d", "TIMEZERO": 0.01, "TIMEDEL": 2 / 86400},
+        ),
+        ({"TIME": TIMES[::-1] + 1, "COUNTS": 2 * RATES[::-1]}, {"TIMEDEL": 2}),
+        ({"TIME": TIMES + 1, "COUNTS": 1.5 * RATES, "FRACEXP": [0.75] * 20}, {"TIMEDEL": 2}),
+    ],
+)
+def test_the_ogip_ways_of_writing_one_curve(columns, header, tmp_path):
+    assert found(write_fits(tmp_path / "a.lc.gz", columns, header)) == EXPECTED
+
+
+def test_bad_time_nan_and_unexposed_bins_are_gaps(tmp_path):
+    columns = {
+        "TIME": np.arange(1, 20, 2.0),
+        "RATE": [1, 2, np.nan, 4, 5, 6, 7, 8, 9, 10],
+        "FRACEXP": [1] * 8 + [0.1, 1],
+    }
+    path = write_fits(tmp_path / "a.lc", columns, {"TIMEDEL": 2}, [(12, 30), (0, 10), (1, 3)])
+    assert found(path) == [(0, [1, 2]), (6, [4, 5]), (12, [7, 8]), (18, [10])]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "layout"),
+    [
+        ({"Time (s)": TIMES, "RATE": RATES, "error": 1}, {}, {}),
+        ({"time": TIMES, "counts": 2 * RATES}, {"sep": ";", "decimal": ","}, {}),
+        ({"time": TIMES, "soft": RATES - 7, "hard": 7}, {"sep": "\t"}, {}),
+        ({"mjd": TIMES / 86400, "rate": RATES}, {}, {}),
+        ({"Time (d)": TIMES / 86400, "rate": RATES}, {}, {}),
+        ({"a": TIMES, "b": RATES, "c": 1}, {"sep": " ", "header": False}, {}),
+        ({"a": TIMES, "b": 0, "c": RATES, "d": 1}, {"sep": " ", "header": False}, {"rate_column": "3"}),
+    ],
+)
+def test_text_columns(columns, options, layout, tmp_path):
+    (tmp_path / "a.txt").write_text("NO\n" + pd.DataFrame(columns).to_csv(index=False, **options))
+    assert found(tmp_path / "a.txt", **layout) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1\n2\n3\n", "no times"),
+        ("1 2 3 4\n2 2 3 4\n", "Say which is the rate"),
+        ("time,rate\n1,5\n2,5\n2,6\n3,5\n", "overlap at time 2"),
+        ("time,rate\n1,5\n2,5\n4.5,6\n11,5\n30,1\n", "not evenly spaced"),
+        ("time,rate\n55000.001,5\n55000.002,5\n", "MJD or seconds"),
+        ("time,brightness\n1,5\n2,5\n", "no column 'rate'"),
+    ],
+)
+def test_an_unclear_table_is_refused_by_name(text, message, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_light_curve(tmp_path / "a.csv").stretches()
+
+
+def test_a_truncated_fits_file_is_refused(tmp_path):
+    path = write_fits(tmp_path / "a.lc", {"TIME": np.arange(5000.0), "RATE": np.ones(5000)}, {})
+    path.write_bytes(path.read_bytes()[:20000])
+    with pytest.raises(InputError, match="cut short"):
+        read_light_curve(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "intervals", "good_time", "inside"),
+    [
+        ("PN_*raw.lc", 226, 9731, 10181.674, 99),
+        ("std1_*.lc", 10451, 3, 10451, 10451),
+        ("*posr.lc", 1195, 1, 1194.772, 1195),
+    ],
+)
+def test_real_fits_curves(mirror, name, rows, intervals, good_time, inside):
+    curve = read_light_curve(next(mirror.rglob(name)))
+    assert (len(curve.starts), len(curve.good_times)) == (rows, intervals)
+    assert np.diff(curve.good_times).sum() == pytest.approx(good_time, abs=1e-3)
+    assert (np.searchsorted(curve.good_times.ravel(), curve.starts + curve.bin_s / 2) % 2).sum() == inside
