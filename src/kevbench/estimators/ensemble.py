@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -18,13 +17,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from kevbench.estimators.boosting import BoostedTrees
-from kevbench.estimators.holdout import validation_split
+from kevbench.estimators.holdout import best_temperature, validation_splits
 from kevbench.estimators.oblique import ObliqueForest
 
 Floats = NDArray[np.float64]
 # No member may veto a class by giving it nothing.
 _LEAST_PROBABILITY = 2e-3
-_TEMPERATURES = (0.5, 2.0)
 _CALIBRATION_PARTS = 3
 _FEWEST_TO_CALIBRATE = 200
 _ROWS_PER_BATCH = 10_000
@@ -56,10 +54,10 @@ class PooledEnsemble(ClassifierMixin, BaseEstimator):
         table, seed = self._table(X), int(check_random_state(self.random_state).randint(2**30))
         self.classes_, classes, counts = np.unique(np.asarray(y), return_inverse=True, return_counts=True)
         self.log_shares_, self.temperature_ = np.log(counts / counts.sum()), 1.0
-        kept, held = validation_split(classes, groups, _CALIBRATION_PARTS, seed)
+        kept, held = validation_splits(classes, groups, _CALIBRATION_PARTS, seed)[0]
         if len(classes) >= _FEWEST_TO_CALIBRATE and len(held) < len(classes):
             self._fit_members(table[kept], classes[kept], seed)
-            self.temperature_ = _best_temperature(self._pooled(table[held]), classes[held])
+            self.temperature_ = best_temperature(self._pooled(table[held]), classes[held])
         self._fit_members(table, classes, seed)
         return self
 
@@ -113,10 +111,3 @@ class PooledEnsemble(ClassifierMixin, BaseEstimator):
             votes += [member.predict_proba(self._filled(rows)) for member in self.smooth_]
             pooled.append(np.log(np.array(votes) + _LEAST_PROBABILITY).mean(axis=0))
         return np.concatenate(pooled)
-
-
-def _best_temperature(logits: Floats, classes: NDArray[np.intp]) -> float:
-    def loss(temperature: float) -> float:
-        return float(-log_softmax(logits / temperature, axis=1)[np.arange(len(classes)), classes].mean())
-
-    return float(minimize_scalar(loss, bounds=_TEMPERATURES, method="bounded").x)

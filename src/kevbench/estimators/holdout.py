@@ -4,25 +4,38 @@ import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 Rows = NDArray[np.intp]
+_TEMPERATURES = (0.5, 2.0)
 
 
-def validation_split(classes: Rows, groups: ArrayLike | None, parts: int, seed: int) -> tuple[Rows, Rows]:
-    """The rows to fit and to hold back: about one of `parts` of the groups, but never all of a class.
+def validation_splits(
+    classes: Rows, groups: ArrayLike | None, parts: int, seed: int
+) -> list[tuple[Rows, Rows]]:
+    """Pairs of rows to fit and to hold back: about one of `parts` of the groups, but never all of a class.
 
-    With nothing to spare, both are all the rows.
+    With nothing to spare, there is one pair, and both are all the rows.
     """
-    everything = np.arange(len(classes))
+    everything, splits = np.arange(len(classes)), []
     units = everything if groups is None else np.asarray(groups)
     parts = min(parts, len(np.unique(units)), np.bincount(classes).max())
-    if parts < 2:
-        return everything, everything
-    splitter = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
-        parts, shuffle=True, random_state=seed
-    )
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        rest, _ = next(splitter.split(classes, classes, groups))
-    is_kept = np.isin(units, np.r_[units[rest], units[~np.isin(classes, classes[rest])]])
-    return everything[is_kept], everything if is_kept.all() else everything[~is_kept]
+    if parts > 1:
+        splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            for rest, _ in splitter(parts, shuffle=True, random_state=seed).split(classes, classes, groups):
+                is_kept = np.isin(units, np.r_[units[rest], units[~np.isin(classes, classes[rest])]])
+                if not is_kept.all():
+                    splits.append((everything[is_kept], everything[~is_kept]))
+    return splits or [(everything, everything)]
+
+
+def best_temperature(logits: NDArray[np.float64], classes: Rows) -> float:
+    """The divisor of the logits that gives the lowest log loss."""
+
+    def loss(temperature: float) -> float:
+        return float(-log_softmax(logits / temperature, axis=1)[np.arange(len(classes)), classes].mean())
+
+    return float(minimize_scalar(loss, bounds=_TEMPERATURES, method="bounded").x)

@@ -1,0 +1,85 @@
+"""Fixed convolution kernels at many dilations, pooled by how often they fire, as in MiniRocket."""
+
+from itertools import combinations
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from kevbench.signal.windows import Windows
+
+Values = NDArray[np.float32]
+# Nine taps of -1, three of which are raised to 2.
+_RAISED = np.array(list(combinations(range(9), 3)))
+_MOST_DILATIONS = 8
+_THRESHOLDS = 4
+_EXAMPLES = 128
+
+
+def draw_thresholds(windows: Windows, seed: int) -> Values:
+    """For each dilation and kernel, a few of its outputs on these windows."""
+    random, dilations = np.random.default_rng(seed), _dilations(windows)
+    curves = _relative(np.asarray(windows[random.integers(len(windows), size=_EXAMPLES)]))
+    thresholds = np.empty((len(dilations), len(_RAISED), _THRESHOLDS), np.float32)
+    for place, dilation in enumerate(dilations):
+        taps = np.hstack([_taps(curve, dilation) for curve in curves])
+        for kernel, raised in enumerate(_RAISED):
+            chosen = taps[:, random.integers(taps.shape[1], size=_THRESHOLDS)]
+            thresholds[place, kernel] = 3 * chosen[raised].sum(axis=0) - chosen.sum(axis=0)
+    return thresholds
+
+
+def kernel_features(windows: Windows, thresholds: Values) -> Values:
+    """Of the summed bands over their mean, so that they describe shape and not brightness."""
+    dilations = _dilations(windows)
+    parts = [_firing_rates(_relative(batch), dilations, _RAISED, thresholds) for batch in windows.batches()]
+    return np.concatenate(parts).reshape(len(windows), -1)
+
+
+def _dilations(windows: Windows) -> NDArray[np.int64]:
+    return np.unique(np.geomspace(1, max(1, (windows.length - 1) // 16), _MOST_DILATIONS).astype(np.int64))
+
+
+def _relative(batch: Values) -> Values:
+    total = batch.sum(axis=1)
+    return np.ascontiguousarray(total / (np.abs(total.mean(axis=1, keepdims=True)) + 1e-9) - 1, np.float32)
+
+
+@numba.njit("(f4[::1], i8)", cache=True)
+def _taps(curve: Values, dilation: int) -> Values:
+    """The curve as each tap sees it, smoothed over the dilation so that wide kernels are not fed noise."""
+    sums = np.zeros(len(curve) + 1)
+    sums[1:] = np.cumsum(curve)
+    smooth = (sums[dilation:] - sums[:-dilation]) / dilation
+    # Smoothed values a fraction of the dilation apart are nearly equal, so most can be skipped.
+    places = np.arange(0, len(smooth) - 8 * dilation, max(1, dilation // 2))
+    taps = np.empty((9, len(places)), np.float32)
+    for tap in range(9):
+        taps[tap] = smooth[places + tap * dilation]
+    return taps
+
+
+@numba.njit("(f4[:, ::1], i8[::1], i8[:, ::1], f4[:, :, ::1])", cache=True, fastmath=True)
+def _firing_rates(
+    curves: Values, dilations: NDArray[np.int64], raised: NDArray[np.int64], thresholds: Values
+) -> Values:
+    rates = np.empty((len(curves), *thresholds.shape), np.float32)
+    for row in range(len(curves)):
+        for place in range(len(dilations)):
+            taps = _taps(curves[row], dilations[place])
+            base = taps.sum(axis=0)
+            outputs = np.empty_like(base)
+            for kernel in range(len(raised)):
+                first, second, third = (
+                    taps[raised[kernel, 0]],
+                    taps[raised[kernel, 1]],
+                    taps[raised[kernel, 2]],
+                )
+                for j in range(len(outputs)):
+                    outputs[j] = np.float32(3) * (first[j] + second[j] + third[j]) - base[j]
+                for level in range(thresholds.shape[2]):
+                    threshold, fired = thresholds[place, kernel, level], 0
+                    for j in range(len(outputs)):
+                        fired += outputs[j] > threshold
+                    rates[row, place, kernel, level] = fired / len(outputs)
+    return rates

@@ -1,0 +1,135 @@
+"""The one training loop of every network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, nll_loss
+
+from kevbench.signal.windows import Windows
+
+_STEPS_BEFORE_CAPTURE = 3
+_VALUES_PER_PASS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Options:
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    label_smoothing: float
+    mixed_precision: bool
+    cuda_graph: bool
+    seed: int
+
+
+class DeviceWindows:
+    """Windows whose series stays on the device, where a batch is gathered from a sliding view."""
+
+    def __init__(self, windows: Windows, device: str) -> None:
+        self._every = torch.tensor(windows.series, device=device).unfold(1, windows.length, 1).transpose(0, 1)
+        self._starts = torch.tensor(windows.starts, device=device)
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        return self._every[self._starts[rows]]
+
+    def logits(self, network: nn.Module, rows: Tensor) -> Tensor:
+        network.eval()
+        with torch.no_grad():
+            return torch.cat(
+                [
+                    network(self[part])
+                    for part in rows.split(max(1, _VALUES_PER_PASS // self._every[0].numel()))
+                ]
+            )
+
+
+class Trainer:
+    """No step waits for the host: batches are drawn, and losses summed, on the device."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        data: DeviceWindows,
+        classes: NDArray[np.intp],
+        class_weights: NDArray[np.float64],
+        options: Options,
+        device: str,
+    ) -> None:
+        self.network, self._data, self._options, self._device = network.to(device), data, options, device
+        self._classes = torch.tensor(classes, device=device)
+        self._class_weights = torch.tensor(class_weights, dtype=torch.float32, device=device)
+        self._uses_graph = device == "cuda" and options.cuda_graph
+        self._optimiser = torch.optim.AdamW(
+            network.parameters(),
+            options.learning_rate,
+            weight_decay=options.weight_decay,
+            fused=True,
+            capturable=self._uses_graph,
+        )
+        self._order = torch.Generator(device).manual_seed(options.seed)
+        self._summed_loss = torch.zeros((), device=device)
+        self._steps_taken = 0
+        self._replay: Callable[[Tensor], None] | None = None
+
+    def epoch(self, rows: Tensor) -> float:
+        """One pass over those samples, and its mean loss. Batches are equally large, so a few wait."""
+        size = min(self._options.batch_size, len(rows))
+        shuffled = rows[torch.randperm(len(rows), generator=self._order, device=self._device)]
+        batches = shuffled[: len(rows) // size * size].view(-1, size)
+        self.network.train()
+        self._summed_loss.zero_()
+        for batch in batches:
+            (self._graphed_step if self._uses_graph else self._step)(batch)
+        return float(self._summed_loss) / len(batches)
+
+    def evaluate(self, rows: Tensor) -> tuple[float, float]:
+        """The loss, and the mean probability given to wrong classes."""
+        logits, classes = self._data.logits(self.network, rows), self._classes[rows]
+        right = -nll_loss(logits.softmax(dim=1), classes, self._class_weights)
+        return float(self._loss(logits, rows)), 1 - float(right)
+
+    def _loss(self, logits: Tensor, rows: Tensor) -> Tensor:
+        smoothing = self._options.label_smoothing
+        return cross_entropy(
+            logits.float(), self._classes[rows], self._class_weights, label_smoothing=smoothing
+        )
+
+    def _step(self, rows: Tensor) -> None:
+        self._optimiser.zero_grad()
+        # Bfloat16 needs no loss scaling, which would wait for the host. A graph cannot use the cast cache.
+        with torch.autocast(self._device, torch.bfloat16, self._options.mixed_precision, cache_enabled=False):
+            logits = self.network(self._data[rows])
+        loss = self._loss(logits, rows)
+        loss.backward()
+        self._optimiser.step()
+        self._summed_loss += loss.detach()
+
+    def _graphed_step(self, rows: Tensor) -> None:
+        """Small networks spend their time launching kernels, so a step is recorded once and replayed."""
+        self._steps_taken += 1
+        if self._steps_taken <= _STEPS_BEFORE_CAPTURE:
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                self._step(rows)
+            torch.cuda.current_stream().wait_stream(side)
+            return
+        if self._replay is None:
+            self._replay = self._captured(rows.clone())
+        self._replay(rows)
+
+    def _captured(self, fixed_rows: Tensor) -> Callable[[Tensor], None]:
+        graph = torch.cuda.CUDAGraph()
+        # Only this thread is held to the rules of capture, since another one samples the memory in use.
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            self._step(fixed_rows)
+
+        def replay(rows: Tensor) -> None:
+            fixed_rows.copy_(rows)
+            graph.replay()
+
+        return replay
