@@ -45,7 +45,10 @@ def test_no_fit_is_asked_about_an_object_that_it_saw(toys, split, objects_are_sh
         assert not any(set(outer["asked"]) & {*fit["fitted"], *fit["asked"]} for fit in inner)
 
 
-@pytest.mark.parametrize("task", ["sources-sim", "states-sim", "sources-chandra", "states-maxi"])
+@pytest.mark.parametrize(
+    "task",
+    ["sources-sim", "states-sim", "variability-sim", "sources-chandra", "states-maxi", "variability-grs1915"],
+)
 def test_no_group_is_on_both_sides_of_a_built_in_split(task, request):
     if not task.endswith("-sim"):
         request.getfixturevalue("mirror")

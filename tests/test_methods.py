@@ -13,13 +13,18 @@ import kevbench
 from kevbench.estimators.boosting import BoostedTrees
 from kevbench.estimators.kernel_kmeans import KernelKMeans
 from kevbench.estimators.oblique import ObliqueForest, ObliqueTree
+from kevbench.runner.digests import digest_of_data
 from kevbench.runner.learners import learns_from
 from kevbench.runner.model import load_model
 from kevbench.runner.recipe import Recipe
 from kevbench.specs.catalogue import builtins
 from kevbench.specs.method import MethodSpec
 
-SMALL_TASKS = {"sources-sim": {"sources": 200}, "states-sim": {"outbursts": 3}}
+SMALL_TASKS = {
+    "sources-sim": {"sources": 200},
+    "states-sim": {"outbursts": 3},
+    "variability-sim": {"observations": 27, "stride_s": 512},
+}
 every_method = pytest.mark.parametrize("method", builtins(MethodSpec), ids=lambda method: method.name)
 
 
@@ -35,10 +40,10 @@ def data(small_data, method):
 
 def fitted_predictions(data, recipe, parameters):
     train, test = data.folds[0].parts(data.inputs_for(recipe.method))
-    untouched = train.inputs.copy()
+    untouched = digest_of_data(train.inputs)
     learner = recipe.learner(parameters)
     learner.fit(learns_from(learner, train, test))
-    pd.testing.assert_frame_equal(train.inputs, untouched)
+    assert digest_of_data(train.inputs) == untouched
     return learner.predict(test)
 
 

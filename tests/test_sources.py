@@ -17,10 +17,13 @@ from kevbench.runner.recipe import Recipe
 from kevbench.runner.task_data import Part
 from kevbench.specs.catalogue import builtins, find
 from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import TaskSpec
 from kevbench.tracks.sources.classifier import SourceEnsemble
 from kevbench.tracks.sources.columns import ATTRIBUTES
 
-CLASSIFIERS = [method.name for method in builtins(MethodSpec) if method.kind == "classify"]
+CLASSIFIERS = [
+    method.name for method in builtins(MethodSpec) if not method.unsuitable_for(find(TaskSpec, "sources-sim"))
+]
 
 
 @pytest.fixture(scope="module")

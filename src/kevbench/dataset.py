@@ -9,12 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kevbench.errors import InputError
+from kevbench.signal.windows import Windows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Inputs: TypeAlias = pd.DataFrame | NDArray[Any]
-"""One sample along the first axis: table rows, equal-length series, or an object array of records."""
+Inputs: TypeAlias = pd.DataFrame | Windows | NDArray[Any]
+"""One sample along the first axis: table rows, windows of light curves, or an array (of records, say)."""
 Rows = NDArray[np.intp]
 
 

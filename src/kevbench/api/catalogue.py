@@ -30,7 +30,7 @@ def show(name: Reference) -> list[tuple[str, str]]:
 
 
 def _task_lines(task: TaskSpec) -> Lines:
-    yield "data", "SIMULATED" if task.simulated else "real"
+    yield "data", ("SIMULATED" if task.simulated else "real") + (f"; {task.caveat}" if task.caveat else "")
     yield "track", f"{task.track}; {task.kind}, ranked by {task.primary_metric}"
     for heading, text in task.card.model_dump(exclude={"limits"}).items():
         yield heading.replace("_", " "), text
@@ -40,7 +40,10 @@ def _task_lines(task: TaskSpec) -> Lines:
         yield "setting", f"{name}={setting.default}. {setting.help}{choices}"
     yield "controls", ", ".join(task.controls)
     yield "recommended", task.recommended
-    yield "files", "\n".join(file.path for file in task.files.values())
+    yield (
+        "files",
+        "\n".join(file.path + (f" (from {file.url})" if file.url else "") for file in task.files.values()),
+    )
 
 
 def _method_lines(method: MethodSpec) -> Lines:

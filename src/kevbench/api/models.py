@@ -62,9 +62,12 @@ def fit(
     card = ModelCard(
         task=spec.name,
         own_task=spec.folder is not None,
-        uses_task_code=bool(spec.reader or spec.presenter or (spec.features and not chosen.track)),
+        uses_task_code=bool(
+            spec.reader or spec.presenter or spec.overview or (spec.features and not chosen.track)
+        ),
         kind=spec.kind,
         simulated=spec.simulated,
+        caveat=spec.caveat,
         settings=data.settings,
         method=chosen.name,
         parameters=parameters,
@@ -102,6 +105,8 @@ def predict(
     loaded = load_model(Path(model).expanduser(), [s for s in specs if isinstance(s, MethodSpec)], types)
     if loaded.card.simulated:
         say(f"This model was fitted to simulated data ({loaded.card.task}).")
+    if loaded.card.caveat:
+        say(f"This model's task is marked '{loaded.card.caveat}'. See: kevbench show {loaded.card.task}")
     predictor = Predictor(loaded, [spec for spec in specs if isinstance(spec, TaskSpec)], settings or {})
     prediction = predictor.predict(paths)
     if destination:

@@ -1,4 +1,4 @@
-"""The course of tuning, as a figure."""
+"""The course of tuning and of training, as figures."""
 
 from collections.abc import Sequence
 
@@ -28,4 +28,18 @@ def tuning_figure(cells: Sequence[CellRecord], metric: str, lower_is_better: boo
         xlabel="trial (0 is the defaults)", ylabel=f"{plain(metric)} on the inner folds; line: best so far"
     )
     figure.legend(loc="outside right center", frameon=False)
+    return figure
+
+
+def training_figure(cells: Sequence[CellRecord], title: str) -> Figure:
+    names = list(dict.fromkeys(name for cell in cells for name in cell.curves))
+    figure = new_figure(title, 1 + 4 * len(names), 4)
+    for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
+        for fold, cell in enumerate(cells):
+            values = cell.curves.get(name, [])
+            axes.plot(
+                range(1, len(values) + 1), values, color=COLOURS[fold % len(COLOURS)], label=f"fold {fold}"
+            )
+        axes.set(xlabel="epoch", ylabel=plain(name).replace("_", " "))
+    figure.axes[0].legend(frameon=False)
     return figure

@@ -38,6 +38,9 @@ class Leaderboard:
         for board in self.boards:
             variant = (board.task.name, board.settings_text)
             rows += [(*variant, r.entry.method, *row) for r in board.results for row in score_rows(r)]
+            if board.task.caveat:
+                mark = (f"caveat/{board.task.caveat}", 1, None, None)
+                rows += [(*variant, result.entry.method, *mark) for result in board.results]
             rows += [(*variant, e.method, "failed_cells", len(e.failures), None, None) for e in board.failed]
         return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[-3:], float))
 

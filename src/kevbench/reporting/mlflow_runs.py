@@ -13,7 +13,7 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
 from kevbench.evaluation.scorer import Artifacts
 from kevbench.io.tables import write_table
-from kevbench.reporting.figures import tuning_figure
+from kevbench.reporting.figures import training_figure, tuning_figure
 from kevbench.reporting.leaderboard import score_rows
 from kevbench.reporting.standings import Board, Result
 from kevbench.runner.store import Store
@@ -40,6 +40,7 @@ def _log_result(
         "settings": entry.settings_text,
         "method": entry.method,
         "simulated": entry.task.simulated,
+        "caveat": entry.task.caveat,
         "control": entry.is_control,
         "k_given": entry.count_given,
         "device": result.device,
@@ -83,6 +84,11 @@ def _metrics(result: Result) -> Iterator[Metric]:
             )
     # The UI shows a metric's last step, so trials have keys of their own.
     for fold, cell in enumerate(result.cells):
+        for name, values in cell.curves.items():
+            yield from (
+                Metric(_key(f"training/{name}/fold_{fold}"), v, now, epoch)
+                for epoch, v in enumerate(values, 1)
+            )
         for number, trial in enumerate(cell.trials):
             if trial.state == "complete" and trial.score is not None:
                 yield Metric(_key(f"tuning/fold_{fold}"), trial.score, now, number)
@@ -120,6 +126,8 @@ def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> 
             ]
         )
         artifacts["tuning.png"] = tuning_figure(result.cells, metric, metric in scorer.losses, title)
+    if any(cell.curves for cell in result.cells):
+        artifacts["training.png"] = training_figure(result.cells, title)
     _write(folder, artifacts)
     folds = [
         cell.model_dump(exclude={"trials"}) | {"packages": store.code(name).packages}

@@ -65,7 +65,7 @@ class Board:
 
 
 def title_of(task: TaskFacts, settings_text: str) -> str:
-    notes = [settings_text, "simulated" if task.simulated else ""]
+    notes = [settings_text, "simulated" if task.simulated else "", task.caveat]
     return task.name + "".join(f" ({note})" for note in notes if note)
 
 

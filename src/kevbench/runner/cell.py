@@ -56,6 +56,7 @@ def _run(cell: Cell) -> Finished:
         parameters=parameters,
         trials=trials,
         costs=meter.report(device),
+        curves=_curves(learner.estimator),
         device=device,
         hardware=describe_hardware(device),
         warnings=sorted({f"{warning.category.__name__}: {warning.message}" for warning in caught or ()}),
@@ -66,6 +67,15 @@ def _run(cell: Cell) -> Finished:
 @lru_cache(maxsize=2)
 def _load_inputs(path: Path) -> Inputs:
     return pickle.loads(path.read_bytes())
+
+
+def _curves(estimator: object) -> dict[str, list[float]]:
+    history = getattr(estimator, "history_", None)
+    return (
+        {str(name): list(map(float, values)) for name, values in history.items()}
+        if isinstance(history, dict)
+        else {}
+    )
 
 
 def _warm_up(recipe: Recipe, train: Part) -> None:

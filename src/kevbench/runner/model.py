@@ -44,6 +44,7 @@ class ModelCard(Record):
     """Whether predicting needs the task's reader or features."""
     kind: Kind
     simulated: bool
+    caveat: str = ""
     settings: Settings
     method: str
     parameters: dict[str, Any]

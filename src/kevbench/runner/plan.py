@@ -46,7 +46,9 @@ def make_plan(experiment: ExperimentSpec) -> Plan:
     variants, skipped = [], []
     for task in tasks:
         reasons = {method.name: method.unsuitable_for(task) for method in named}
-        skipped += [f"Skipped {name} on {task.name}: {why}." for name, why in reasons.items() if why]
+        for reason in dict.fromkeys(filter(None, reasons.values())):
+            names = ", ".join(name for name in reasons if reasons[name] == reason)
+            skipped.append(f"Skipped {names} on {task.name}: {reason}.")
         if suitable := [m for m in named or builtins(MethodSpec) if not m.unsuitable_for(task)]:
             methods = _distinct([*suitable, *(find(MethodSpec, name, task.folder) for name in task.controls)])
             variants += [Variant(task, settings, methods) for settings in _settings(task, experiment)]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +28,21 @@ class Predictor:
         self.card, self.learner = model.card, model.learner
         task = _task_with_code(self.card, own_tasks)
         self.settings = task.resolve({}) | self.card.settings if task else self.card.settings
-        self.reader, self.features, self.presenter = (
+        self.reader, self.features, self.presenter, self.overview = (
             load_object(path, task.folder) if task and (path := getattr(task, hook)) else None
-            for hook in ("reader", "features", "presenter")
+            for hook in ("reader", "features", "presenter", "overview")
         )
         self.options = _reader_options(self.reader, options)
 
     def predict(self, paths: Sequence[Path]) -> Prediction:
+        whole = self._predict_files(paths)
+        return (
+            replace(whole, figures={**whole.figures, **self.overview(whole.table)})
+            if self.overview
+            else whole
+        )
+
+    def _predict_files(self, paths: Sequence[Path]) -> Prediction:
         """With several files, the table, the notes and the figures' names say which each is from."""
         parts = [self._predict_file(path) for path in paths]
         if len(parts) == 1:

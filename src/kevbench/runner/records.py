@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from kevbench.errors import InputError
 from kevbench.runner.digests import digest_of
@@ -42,6 +42,8 @@ class CellRecord(Record):
     device: str
     hardware: str
     warnings: list[str]
+    curves: dict[str, list[float]] = Field(default_factory=dict)
+    """The final fit's `history_`: a value for each epoch."""
 
 
 class Failure(Record):
@@ -57,6 +59,7 @@ class TaskFacts(Record):
     track: str
     kind: Kind
     simulated: bool
+    caveat: str = ""
     scorer: str
     primary_metric: str
     folder: Path | None

@@ -1,0 +1,1 @@
+"""Which variability class is this stretch of a light curve in?"""

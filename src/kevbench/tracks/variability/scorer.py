@@ -1,0 +1,25 @@
+"""Classification scores, and the confusion of IGR J17091-3624's two quiet classes."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from kevbench.evaluation.classification import PooledClassification
+from kevbench.evaluation.scorer import Floats, Scores
+
+_QUIET = ("I", "IX")
+_METRIC = "confusion_I_IX"
+
+
+class QuietClassScores(PooledClassification):
+    """Adds the share of the windows of classes I and IX that are put in the other of the two."""
+
+    headline: ClassVar[tuple[str, ...]] = ("accuracy", "f1", _METRIC)
+    losses: ClassVar[frozenset[str]] = PooledClassification.losses | {_METRIC}
+
+    def weighted(self, weights: Floats) -> Scores:
+        actual, predicted = self.truth["label"], self.predictions["label"]
+        is_quiet = actual.isin(_QUIET)
+        is_swapped = is_quiet & predicted.isin(_QUIET) & (predicted != actual)
+        swapped, quiet = (weights @ np.bincount(self.group_codes, flags) for flags in (is_swapped, is_quiet))
+        return super().weighted(weights) | {_METRIC: swapped / np.maximum(quiet, 1)}
