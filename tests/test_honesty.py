@@ -81,3 +81,20 @@ def test_one_job_and_two_give_the_same_predictions(toys):
     for method in one[1]:
         tables = [predictions(store, entries[method]) for store, entries in (one, two)]
         pd.testing.assert_frame_equal(*tables, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "clue", [lambda windows: windows.starts, lambda windows: np.linspace(0, 1, len(windows))]
+)
+def test_neither_a_windows_place_nor_its_order_gives_its_class_away(clue):
+    # These observations are in order of time, and each class has its epoch.
+    data, right = task_data("variability-sim", observations=60), []
+    for fold in data.folds:
+        train, test = fold.parts(data.inputs)
+        nearest = np.abs(clue(test.inputs)[:, None] - clue(train.inputs)).argmin(axis=1)
+        right += list(
+            train.samples["label"].to_numpy()[nearest] == data.samples["label"].to_numpy()[fold.test_rows]
+        )
+        np.testing.assert_array_equal(test.inputs, data.inputs[fold.test_rows])
+        assert train.inputs.series.size + test.inputs.series.size <= data.inputs.series.size
+    assert np.mean(right) < 0.3

@@ -70,5 +70,7 @@ class Prediction:
 
 
 def take(inputs: Inputs, rows: Rows) -> Inputs:
-    # The index is dropped because a position in a file sorted by class gives the class away.
+    """Those samples, with no trace of the others or of their own place, which can give the class away."""
+    if isinstance(inputs, Windows):
+        return inputs[rows].isolated()
     return inputs.iloc[rows].reset_index(drop=True) if isinstance(inputs, pd.DataFrame) else inputs[rows]

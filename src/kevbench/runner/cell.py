@@ -61,7 +61,8 @@ def _run(cell: Cell) -> Finished:
         hardware=describe_hardware(device),
         warnings=sorted({f"{warning.category.__name__}: {warning.message}" for warning in caught or ()}),
     )
-    return Finished(predictions, record, loaded_code(ignored=cell.inputs_file.parent))
+    in_order = predictions.iloc[np.argsort(cell.fold.test_rows)]
+    return Finished(in_order, record, loaded_code(ignored=cell.inputs_file.parent))
 
 
 @lru_cache(maxsize=2)

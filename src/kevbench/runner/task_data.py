@@ -97,8 +97,12 @@ class TaskData:
         for number in range(self.samples["fold"].max() + 1):
             held_out = (self.samples["fold"] == number).to_numpy()
             train = samples[~held_out].reset_index(drop=True)
-            test = _without_truth(samples[held_out]).reset_index(drop=True)
-            folds.append(Fold(number, np.flatnonzero(~held_out), train, np.flatnonzero(held_out), test))
+            test_rows = np.flatnonzero(held_out)
+            if self.task.kind == "classify":
+                # In a file sorted by class, the order of the groups would give their classes away.
+                test_rows = test_rows[np.argsort(samples["group"].to_numpy()[test_rows], kind="stable")]
+            test = _without_truth(samples.iloc[test_rows]).reset_index(drop=True)
+            folds.append(Fold(number, np.flatnonzero(~held_out), train, test_rows, test))
         return folds
 
     @cached_property

@@ -48,6 +48,20 @@ class Windows:
         """Values are only handed out as new arrays, so there is nothing to protect."""
         return self
 
+    def isolated(self) -> "Windows":
+        """The same windows on a series that holds only their own values, in order of first use."""
+        order = np.argsort(self.starts)
+        ordered = self.starts[order]
+        firsts = np.flatnonzero(np.diff(ordered, prepend=-self.length) >= self.length)
+        runs = sorted(np.split(order, firsts[1:]), key=lambda rows: rows.min()) if len(self) else []
+        starts, pieces, filled = np.empty_like(self.starts), [self.series[:, :0]], 0
+        for rows in runs:
+            first, last = self.starts[rows[[0, -1]]]
+            starts[rows] = self.starts[rows] - first + filled
+            pieces.append(self.series[:, first : last + self.length])
+            filled += pieces[-1].shape[1]
+        return Windows(np.concatenate(pieces, axis=1), starts, self.length)
+
     def summed(self) -> "Windows":
         """With all bands added into one."""
         return replace(self, series=self.series.sum(axis=0, keepdims=True))
