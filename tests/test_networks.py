@@ -97,3 +97,12 @@ def test_the_logged_gpu_time_agrees_with_the_profilers():
     ]
     profiled_s = (max(span.end for span in spans) - min(span.start for span in spans)) / 1e6
     assert meter.costs["fit_s"] == pytest.approx(profiled_s, rel=0.1)
+
+
+def test_a_step_has_no_operation_that_would_wait_for_the_host():
+    network = NetworkClassifier("cnn-fft", epochs=1, warm_start=True, random_state=0).fit(*waves(100, 0))
+    with torch.profiler.profile() as profile:
+        network._trainer._step(torch.arange(32))
+    operations = {event.name for event in profile.events()}
+    assert "aten::convolution" in operations
+    assert not operations & {"aten::masked_select", "aten::nonzero"}

@@ -93,10 +93,12 @@ class Trainer:
         return float(self._loss(logits, rows)), 1 - float(right)
 
     def _loss(self, logits: Tensor, rows: Tensor) -> Tensor:
-        smoothing = self._options.label_smoothing
-        return cross_entropy(
-            logits.float(), self._classes[rows], self._class_weights, label_smoothing=smoothing
+        classes, smoothing = self._classes[rows], self._options.label_smoothing
+        each = cross_entropy(
+            logits.float(), classes, self._class_weights, reduction="none", label_smoothing=smoothing
         )
+        # torch's own weighted mean of a smoothed loss waits for the host, which a graph cannot.
+        return each.sum() / self._class_weights[classes].sum()
 
     def _step(self, rows: Tensor) -> None:
         self._optimiser.zero_grad()
