@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from astropy import units
 from astropy.io import fits
 from astropy.table import Table
 from hypothesis import given
@@ -75,6 +76,9 @@ def test_windows_never_cross_a_gap_and_share_their_values(sizes, length, stride)
             {"TIME": (TIMES - 863) / 86400, "RATE": RATES},
             {"TIMEUNIT": "d", "TIMEZERO": 0.01, "TIMEDEL": 2 / 86400},
         ),
+        ({"TIME": (TIMES + 1) / 86400 * units.d, "RATE": RATES}, {"TIMEDEL": 2 / 86400}),
+        ({"TIME": TIMES + 1, "COUNTS": 1.5 * RATES, "EXPOSURE": [1.5] * 20}, {}),
+        ({"TIME": TIMES + 1, "RATE": np.c_[RATES, RATES] / 2, "FRACEXP": np.ones((20, 2))}, {}),
         ({"TIME": TIMES[::-1] + 1, "COUNTS": 2 * RATES[::-1]}, {"TIMEDEL": 2}),
         ({"TIME": TIMES + 1, "COUNTS": 1.5 * RATES, "FRACEXP": [0.75] * 20}, {"TIMEDEL": 2}),
     ],
@@ -99,6 +103,9 @@ def test_bad_time_nan_and_unexposed_bins_are_gaps(tmp_path):
         ({"Time (s)": TIMES, "RATE": RATES, "error": 1}, {}, {}),
         ({"time": TIMES, "counts": 2 * RATES}, {"sep": ";", "decimal": ","}, {}),
         ({"time": TIMES, "soft": RATES - 7, "hard": 7}, {"sep": "\t"}, {}),
+        ({"time (min)": TIMES / 60, "Counts (ct/bin)": 2 * RATES}, {}, {}),
+        ({"time (second)": TIMES, "Counts [ct/s]": RATES}, {}, {}),
+        ({"time": TIMES, "rate": 0, "net_counts": 2 * RATES}, {}, {"rate_column": "net_counts"}),
         ({"mjd": TIMES / 86400, "rate": RATES}, {}, {}),
         ({"Time (d)": TIMES / 86400, "rate": RATES}, {}, {}),
         ({"a": TIMES, "b": RATES, "c": 1}, {"sep": " ", "header": False}, {}),
@@ -106,7 +113,10 @@ def test_bad_time_nan_and_unexposed_bins_are_gaps(tmp_path):
     ],
 )
 def test_text_columns(columns, options, layout, tmp_path):
-    (tmp_path / "a.txt").write_text("NO\n" + pd.DataFrame(columns).to_csv(index=False, **options))
+    (tmp_path / "a.txt").write_text(
+        "NO\nREAD SERR 1 2\n# the net count rate of my source\n"
+        + pd.DataFrame(columns).to_csv(index=False, **options)
+    )
     assert found(tmp_path / "a.txt", **layout) == EXPECTED
 
 
@@ -116,8 +126,10 @@ def test_text_columns(columns, options, layout, tmp_path):
         ("1\n2\n3\n", "no times"),
         ("1 2 3 4\n2 2 3 4\n", "Say which is the rate"),
         ("time,rate\n1,5\n2,5\n2,6\n3,5\n", "overlap at time 2"),
-        ("time,rate\n1,5\n2,5\n4.5,6\n11,5\n30,1\n", "not evenly spaced"),
-        ("time,rate\n55000.001,5\n55000.002,5\n", "MJD or seconds"),
+        ("time,rate\n1,4\n2,5\n4.5,6\n11,5\n30,1\n", "not evenly spaced"),
+        ("time,rate\n55000.001,5\n55000.002,6\n", "MJD or seconds"),
+        ("1 0.5 7\n2 0.5 9\n", "rate is constant"),
+        ("time (furlong),rate\n1,5\n2,6\n", "is in 'furlong'"),
         ("time,brightness\n1,5\n2,5\n", "no column 'rate'"),
     ],
 )
@@ -147,3 +159,11 @@ def test_real_fits_curves(mirror, name, rows, intervals, good_time, inside):
     assert (len(curve.starts), len(curve.good_times)) == (rows, intervals)
     assert np.diff(curve.good_times).sum() == pytest.approx(good_time, abs=1e-3)
     assert (np.searchsorted(curve.good_times.ravel(), curve.starts + curve.bin_s / 2) % 2).sum() == inside
+
+
+def test_null_counts_are_gaps_and_julian_dates_become_mjd(tmp_path):
+    Table({"TIME": [1.0, 3, 5], "COUNTS": np.ma.array([2, 4, 6], mask=[0, 1, 0])}).write(tmp_path / "a.fits")
+    assert found(tmp_path / "a.fits") == [(0, [1]), (4, [3])]
+    (tmp_path / "a.csv").write_text("Time (JD),rate\n2458000.5,1\n2458001.5,2\n")
+    curve = read_light_curve(tmp_path / "a.csv")
+    assert curve.mjd_of_zero + curve.starts[0] / 86400 == 58000

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from astropy import units
 from astropy.coordinates import SkyCoord
 from astropy.table import Table
 from helpers import task_data
@@ -138,3 +139,13 @@ def test_the_simulated_search_changes_only_the_optical_side():
         return (found["Gmag"] == true["Gmag"])[true["Gmag"].notna()].mean()
 
     assert 1 > share_right("brightest", 30) > share_right("brightest", 60) > 0.2
+
+
+def test_quantities_hours_and_a_chain_of_matches():
+    found = pd.DataFrame({"RA (h)": [1.0], "dec": [0.0]})
+    for _ in range(3):
+        found = kevbench.match(
+            found, pd.DataFrame({"RAJ2000": [15.01], "dec": [0.0]}), radius_arcsec=1 * units.arcmin
+        )
+    assert found["match_separation_arcsec"][0] == pytest.approx(36)
+    assert found.columns.is_unique

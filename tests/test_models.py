@@ -64,7 +64,9 @@ SAVED_AS = {
     "spaces.txt": as_text(sep=" ", na_rep="--"),
     "windows.csv": as_text(encoding="utf-8-sig", lineterminator="\r\n"),
     "zipped.csv.gz": as_text(),
-    "title.csv": edited(lambda text: f"My sources, 2026\n\n# a note\n{text}\n,,,\n\n"),
+    "title.csv": edited(
+        lambda text: f"My sources, 2026\n\n# Fs and Fb in cgs\n{text}# {text.splitlines()[1]}\n,,,\n\n"
+    ),
     "capitals.csv": lambda table, path: table.rename(columns=lambda c: f" {c.upper()} ").to_csv(
         path, index=False
     ),
@@ -138,3 +140,9 @@ def test_a_model_cannot_bring_a_function_of_its_choice(own_model):
     (own_model / "model.json").write_text(json.dumps(card))
     with pytest.raises(InputError, match=r"does not know: \w+\.getcwd"):
         kevbench.predict(own_model, "rows.csv", trust=["judge.toml"])
+
+
+def test_a_method_that_cannot_be_fitted_is_named_with_its_remedy(tmp_path):
+    (tmp_path / "svc.toml").write_text('estimator = "sklearn.svm.SVC"')
+    with pytest.raises(InputError, match=r'svc could not be fitted.*preprocess = "impute"'):
+        kevbench.fit("sources-sim", tmp_path / "model", method=tmp_path / "svc.toml")

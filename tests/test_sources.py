@@ -175,3 +175,32 @@ def test_placeholders_are_missing_values_and_wrong_units_are_refused(data, model
     )
     with pytest.raises(InputError, match=r"column 'Fb', line 2, is not a flux in erg/s/cm2"):
         predict(data.inputs.assign(Fb=np.log10(data.inputs["Fb"])))
+
+
+def test_stated_units_are_converted_and_other_columns_are_left_alone(data, model, tmp_path):
+    plain = data.inputs[:20].assign(refs="1,2", name="3E4", dec="-05d12m33s")
+    plain.to_csv(tmp_path / "plain.csv", index=False)
+    expected = kevbench.predict(model, tmp_path / "plain.csv", tmp_path / "out.csv").table.filter(regex="^p_")
+    assert set(pd.read_csv(tmp_path / "out.csv")["dec"]) == {"-05d12m33s"}
+
+    header, *rows = plain.assign(rgeo=plain["rgeo"] / 1000).to_csv(index=False, sep="\t").splitlines()
+    units = "\t".join("kpc" if name == "rgeo" else " " for name in plain)
+    (tmp_path / "vizier.tsv").write_text(
+        "\n".join([header, units, "\t".join(["---"] * plain.shape[1]), *rows])
+    )
+    found = kevbench.predict(model, tmp_path / "vizier.tsv", tmp_path / "out.fits").table.filter(regex="^p_")
+    pd.testing.assert_frame_equal(found, expected)
+    assert tuple(Table.read(tmp_path / "out.fits")["refs", "name"][0]) == ("1,2", "3E4")
+
+    plain.rename(columns={"Gmag": "gmag"}).to_csv(tmp_path / "sdss.csv", index=False)
+    with pytest.raises(InputError, match="'gmag' is not Gaia's"):
+        kevbench.predict(model, tmp_path / "sdss.csv")
+
+
+def test_long_identifiers_survive_a_file_that_lacks_them(data, model, tmp_path):
+    data.inputs[:1].assign(gaia=np.uint64(2**62 + 1)).to_parquet(tmp_path / "a.parquet")
+    data.inputs[:1].to_parquet(tmp_path / "b.parquet")
+    assert (
+        int(kevbench.predict(model, [tmp_path / "a.parquet", tmp_path / "b.parquet"]).table["gaia"][0])
+        == 2**62 + 1
+    )

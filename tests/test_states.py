@@ -107,7 +107,7 @@ def test_other_spellings_give_the_same_result(change, predict, table):
 
 
 def test_repeated_dates_and_unusable_rows_are_all_kept(predict, table):
-    table.loc[5, "flux"], table.loc[40, "hardness"] = -0.1, np.nan
+    table.loc[5, "flux"], table.loc[40, "hardness"] = -0.1, -99
     found = predict(pd.concat([table, table[-1:]]))
     expected = [*STATES, STATES[-1]]
     expected[5] = expected[40] = ""
@@ -129,6 +129,7 @@ def test_repeated_dates_and_unusable_rows_are_all_kept(predict, table):
         (lambda table: table.assign(mjd=table["mjd"] * 1e4), {}, "is not an MJD"),
         (lambda table: dates("%d/%m/%Y")(table)[:8], {}, "day/month or month/day"),
         (lambda table: table.rename(columns={"mjd": "Date"}), {}, "spreadsheet's day numbers"),
+        (dates("%y-%m-%d"), {}, "no year of four digits"),
         (lambda table: table, {"header": False}, "3 columns and no header"),
         (lambda table: table, {"mjd_start": 59000}, "runs from MJD 58000 to 58069"),
         (lambda table: table, {"mjd_begin": 1}, "no setting 'mjd_begin'"),

@@ -177,7 +177,9 @@ def test_a_real_curve_with_coarse_bins_is_refused_for_them(mirror, model):
 def test_a_short_or_a_coarse_curve_is_refused_by_name(model, tmp_path):
     with pytest.raises(InputError, match=r"coarse\.csv: its bins of 4 s are coarser than the 1 s"):
         kevbench.predict(model, write_curve(tmp_path / "coarse.csv", ["I"], bin_s=4))
-    pd.DataFrame({"time": np.r_[0:200, 300:550], "rate": 5}).to_csv(tmp_path / "short.csv", index=False)
+    pd.DataFrame({"time": np.r_[0:200, 300:550], "rate": np.arange(450)}).to_csv(
+        tmp_path / "short.csv", index=False
+    )
     with pytest.raises(
         InputError,
         match=r"short\.csv: its longest unbroken stretch, 250 s, is shorter than a window of 256 s",

@@ -4,16 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from astropy.table import Table
+from astropy.units import Quantity
 
 from kevbench.errors import InputError, suggestion
-from kevbench.io.columns import numbers, typed
+from kevbench.io.carried import making_way, typed, with_room_for_gaps
+from kevbench.io.columns import numbers
 from kevbench.io.positions import DEC_NAMES, RA_NAMES, sky_positions
 from kevbench.io.tables import from_astropy, read_table
+from kevbench.io.units import factor, stated_unit
 from kevbench.signal.crossmatch import STRATEGIES, counterparts
 
 Catalogue: TypeAlias = pd.DataFrame | Table | str | PathLike[str]
@@ -37,6 +40,7 @@ def match(
         (needs `error_arcsec`, the sources' 1 sigma error in each coordinate, as a number or a column).
     source_position, catalogue_position: the RA and Dec columns, if their names are not the usual ones.
     """
+    radius_arcsec, error_arcsec = _in_arcsec(radius_arcsec), _in_arcsec(error_arcsec)
     if counterpart not in STRATEGIES:
         raise InputError(f"'counterpart' cannot be '{counterpart}'. {suggestion(counterpart, STRATEGIES)}")
     if not 0 < radius_arcsec <= MAX_RADIUS_ARCSEC:
@@ -49,9 +53,11 @@ def match(
         left = _table(sources, source_position)
         ours, errors = sky_positions(left, source_position), None
         if error_arcsec is not None:
-            given = (
-                numbers(left, [error_arcsec])[error_arcsec] if isinstance(error_arcsec, str) else error_arcsec
-            )
+            given = error_arcsec
+            if isinstance(given, str):
+                given = numbers(left, [given])[given] * factor(
+                    stated_unit(left, given), "arcsec", f"'{given}'"
+                )
             errors = np.broadcast_to(np.asarray(given, float), len(left))
             if not (errors[ours.known] > 0).all():
                 raise InputError("every position error must be above zero.")
@@ -64,16 +70,17 @@ def match(
     except ValueError as error:
         raise InputError(str(error)) from None
     rows = found.pop("counterpart")
-    chosen = right.iloc[rows[rows >= 0]].set_axis(rows.index[rows >= 0])
-    # As floats, which a gap would make them, long identifiers lose digits.
-    chosen = chosen.astype({name: "Int64" for name, kind in chosen.dtypes.items() if kind == np.int64})
+    chosen = with_room_for_gaps(right.iloc[rows[rows >= 0]]).set_axis(rows.index[rows >= 0])
     found = found.assign(row=rows.astype("Int64").mask(rows < 0)).add_prefix("match_")
-    joined = (
-        left.reset_index(drop=True)
-        .join(found, suffixes=("_before", ""))
-        .join(chosen, suffixes=("", "_counterpart"))
-    )
+    joined = making_way(left, found, "{}_before".format).reset_index(drop=True).join(found)
+    joined = joined.join(making_way(chosen, joined, "{}_counterpart".format))
     return joined.set_axis(left.index) if isinstance(sources, pd.DataFrame) else joined
+
+
+def _in_arcsec(value: Any) -> Any:
+    return (
+        value.value * factor(str(value.unit), "arcsec", "An angle") if isinstance(value, Quantity) else value
+    )
 
 
 def _table(given: Catalogue, position: Sequence[str] | None) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from kevbench.runner.model import Model, ModelCard, check_destination, load_mode
 from kevbench.runner.prediction import Predictor
 from kevbench.runner.progress import WorkLeft, say
 from kevbench.runner.recipe import Recipe
+from kevbench.runner.records import describe_error
 from kevbench.runner.task_data import TaskData
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import Reference, find, find_any, is_path, validated
@@ -37,7 +38,7 @@ def fit(
     device: str = "auto",
 ) -> ModelCard:
     """Tunes and fits a method, the task's recommended one by default, on all of a task's samples."""
-    from kevbench.runner.tuning import tune
+    from kevbench.runner.tuning import TuningError, tune
 
     trials = DEFAULT_TRIALS if trials is None else trials
     validated(
@@ -52,13 +53,16 @@ def fit(
     recipe.check()
     data = TaskData(spec, spec.resolve(settings or {}))
     whole, trials, started = data.whole(chosen), chosen.useful_trials(trials), time.perf_counter()
-    with WorkLeft("trials", [chosen.name] * trials) as work:
-        parameters, _ = tune(
-            spec, recipe, whole, data.grouped, trials, lambda t: work.advance(chosen.name, t.seconds)
-        )
-    learner = recipe.learner(parameters)
-    if isinstance(learner, Classifier):
-        learner.fit(whole)
+    try:
+        with WorkLeft("trials", [chosen.name] * trials) as work:
+            parameters, _ = tune(
+                spec, recipe, whole, data.grouped, trials, lambda t: work.advance(chosen.name, t.seconds)
+            )
+        learner = recipe.learner(parameters)
+        if isinstance(learner, Classifier):
+            learner.fit(whole)
+    except (ValueError, TypeError, TuningError) as error:
+        raise InputError(f"{chosen.name} could not be fitted: {describe_error(error)}") from error
     card = ModelCard(
         task=spec.name,
         own_task=spec.folder is not None,

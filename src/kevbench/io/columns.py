@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from kevbench.errors import InputError
 
 MISSING = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "none", "null")
+_NINES = (99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 99999, 9.999995e8)
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
 _THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 
@@ -42,21 +43,12 @@ def is_numbers(column: pd.Series) -> bool:
     return not _share_of_numbers(normalised(column)) <= 0.5
 
 
-def typed(table: pd.DataFrame) -> pd.DataFrame:
-    """Text columns of numbers become numbers, unless leading zeros or great length mark them as names."""
-    result = table.copy()
-    for place, (name, column) in enumerate(table.items()):
-        if not isinstance(column.dtype, pd.StringDtype) or name == "label":
-            continue
-        text = normalised(column)
-        if _share_of_numbers(text) < 1 or text.str.match(r"0\d|-?(9\d{18}|\d{20,})$").any():
-            continue
-        if text.notna().any() and text.dropna().str.fullmatch(r"-?\d+").all():
-            result.isetitem(place, text.astype("int64[pyarrow]").astype("Int64"))
-        else:
-            with suppress(InputError):
-                result.isetitem(place, _parse(text, False))
-    return result
+def placeholders(values: pd.DataFrame, may_be_positive: Sequence[bool] | bool) -> NDArray[np.bool_]:
+    """Where values such as -99 stand for "not measured"; also 99, in columns where that is impossible."""
+    # Compared in single precision, as FITS often stores them.
+    single = values.to_numpy(float).clip(-1e30, 1e30).astype(np.float32)
+    is_nines = np.isin(np.abs(single), np.array(_NINES, np.float32))
+    return np.asarray(is_nines & ((single < 0) | np.array(may_be_positive)))
 
 
 def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -70,7 +62,7 @@ def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
         ]
         raise InputError(f"no column {', '.join(described)}. Add each, empty if you have no values for it.")
     text = {name: normalised(c) for name, c in found.items() if not pd.api.types.is_numeric_dtype(c)}
-    decimal_comma = _uses_decimal_comma(list(text.values()))
+    decimal_comma = uses_decimal_comma(list(text.values()))
     values = {name: _parse(text[name], decimal_comma) if name in text else c for name, c in found.items()}
     result = pd.DataFrame(values).astype(float)
     for name in names:
@@ -89,7 +81,7 @@ def _share_of_numbers(text: pd.Series) -> float:
     return float(text.dropna().str.replace(",", ".").str.fullmatch(_NUMBER).mean())
 
 
-def _uses_decimal_comma(columns: list[pd.Series]) -> bool:
+def uses_decimal_comma(columns: list[pd.Series]) -> bool:
     """True if no plain number has a decimal point, and some comma cannot be a thousands separator."""
     if any(column.str.contains(r"\.[^e]*$").any() for column in columns):
         return False
@@ -98,7 +90,7 @@ def _uses_decimal_comma(columns: list[pd.Series]) -> bool:
 
 def _parse(text: pd.Series, decimal_comma: bool) -> pd.Series:
     """Commas are decimal if the other columns show that, or this one does."""
-    plain = text.str.replace(",", ".") if decimal_comma or _uses_decimal_comma([text]) else text
+    plain = text.str.replace(",", ".") if decimal_comma or uses_decimal_comma([text]) else text
     _refuse_first(text, plain.notna() & ~plain.str.fullmatch(_NUMBER), "is not a plain number")
     return plain.astype("float64[pyarrow]").astype(float)
 

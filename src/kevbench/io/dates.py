@@ -39,6 +39,8 @@ def calendar_date(mjd: float) -> str:
 
 
 def _from_calendar(text: pd.Series) -> pd.Series:
+    if (is_short := text.notna() & ~text.str.contains(r"\d{4}", na=False)).any():
+        raise InputError(f"'{text[is_short].iloc[0]}' in column '{text.name}' has no year of four digits.")
     dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
     if dates.count() < text.count():
         with warnings.catch_warnings(action="ignore"):

@@ -1,5 +1,6 @@
 """Reads a light curve from an OGIP FITS file or from columns of a table."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from kevbench.io import ogip
 from kevbench.io.columns import find_any_column, numbers
 from kevbench.io.dates import to_mjd
 from kevbench.io.tables import check_size, read_table
+from kevbench.io.units import factor, stated_unit
 from kevbench.signal.curves import Floats, Stretch, stretches
 from kevbench.signal.good_time import good_seconds
 
@@ -22,6 +24,7 @@ _DATE_NAMES = ("mjd", "jd", "date", "utc")
 _RATE_NAMES = ("rate", "count_rate", "counts/s", "cps", "flux", "total")
 _BAND_NAMES = (("soft", "soft_rate", "rate_soft"), ("hard", "hard_rate", "rate_hard"))
 _DAY_S = 86400.0
+_EARLIEST_MJD = 40_000
 
 
 @dataclass(frozen=True)
@@ -80,27 +83,35 @@ def read_light_curve(path: Path, layout: TextLayout | None = None) -> LightCurve
 
 
 def _from_fits(hdus: Any) -> LightCurve:
-    found = [(table, name) for name in ("RATE", "COUNTS") for table in ogip.tables_with(hdus, "TIME", name)]
+    found = [
+        (table, name)
+        for name in ("RATE", "COUNT_RATE", "COUNTS")
+        for table in ogip.tables_with(hdus, "TIME", name)
+    ]
     if not found:
         raise InputError("it has no table with TIME and RATE or COUNTS. If it lists events, bin them first.")
     table, name = found[0]
     header, columns = table.header, {column.upper() for column in table.columns.names}
     times = ogip.mission_seconds(table, "TIME")
     if "TIMEDEL" in header:
-        bin_s = float(header["TIMEDEL"]) * ogip.seconds_per(header.get("TIMEUNIT"))
+        bin_s = ogip.header_seconds(table, float(header["TIMEDEL"]), "TIME")
     else:
         bin_s = _bin_width(times)
     starts = times - header.get("TIMEPIXR", 0.5) * bin_s
-    rates = np.array(table.data[name], float).reshape(len(times), -1).T
+    rates = ogip.values_of(table, name)
     good_times = ogip.good_time_intervals(hdus)
     exposed = (
         np.ones(len(times))
         if good_times is None
         else good_seconds(good_times, starts, starts + bin_s) / bin_s
     )
-    if "FRACEXP" in columns:
-        # With this column a RATE is corrected for the lost time, so half a bin still gives a fair value.
-        share = np.asarray(table.data["FRACEXP"], float)
+    if columns & {"FRACEXP", "EXPOSURE"}:
+        # With such a column a rate is corrected for the lost time, so half a bin still gives a fair value.
+        share = (
+            ogip.values_of(table, "FRACEXP")
+            if "FRACEXP" in columns
+            else ogip.values_of(table, "EXPOSURE") / bin_s
+        )
         is_good, seconds = (share >= 0.5) & (exposed >= 0.5), bin_s * share.clip(0.5)
     else:
         is_good, seconds = exposed > 0.99, np.full(len(times), bin_s)
@@ -123,46 +134,53 @@ def _from_table(table: pd.DataFrame, layout: TextLayout) -> LightCurve:
             )
         names = ["rate"] if table.shape[1] == 1 else ["time", "rate"]
         table = table.set_axis([*names, *map(str, range(3, table.shape[1] + 1))], axis=1)
-    columns, are_counts = _rate_columns(table, layout.rate_column)
-    rates = numbers(table, columns).to_numpy().T
+    columns = _rate_columns(table, layout.rate_column)
+    rates, are_counts = numbers(table, columns).to_numpy().T, _holds_counts(table, columns[0])
+    if len(np.unique(rates[np.isfinite(rates)])) == 1:
+        raise InputError("its rate is constant. If another column holds the rate, use --set rate_column=...")
     times, mjd_of_zero = _times(table, layout)
     is_timed = np.isfinite(times)
     bin_s = layout.file_bin_s or _bin_width(times[is_timed])
     return LightCurve(times[is_timed], rates[:, is_timed] / (bin_s if are_counts else 1), bin_s, mjd_of_zero)
 
 
-def _rate_columns(table: pd.DataFrame, chosen: int | str | None) -> tuple[list[str], bool]:
-    if chosen is not None:
-        if not str(chosen).isdigit():
-            return [str(chosen)], False
+def _rate_columns(table: pd.DataFrame, chosen: int | str | None) -> list[str]:
+    if str(chosen).isdigit() and chosen is not None:
         if not 1 <= int(chosen) <= table.shape[1]:
             raise InputError(f"rate_column is {chosen}, but the columns are numbered 1 to {table.shape[1]}.")
-        return [table.columns[int(chosen) - 1]], False
+        return [table.columns[int(chosen) - 1]]
     bands = [column.name for names in _BAND_NAMES if (column := find_any_column(table, names)) is not None]
-    if len(bands) == len(_BAND_NAMES):
-        return bands, False
-    if (rate := find_any_column(table, _RATE_NAMES)) is not None:
-        return [rate.name], False
-    if (counts := find_any_column(table, ["counts"])) is not None:
-        return [counts.name], "/" not in counts.name
-    raise InputError("no column 'rate' or 'counts'. Say which holds the rate: --set rate_column=NAME")
+    if chosen is None and len(bands) == len(_BAND_NAMES):
+        return bands
+    names = (*_RATE_NAMES, "counts") if chosen is None else (str(chosen),)
+    if (column := find_any_column(table, names)) is None:
+        raise InputError(f"no column '{names[0]}'. Say which holds the rate: --set rate_column=NAME")
+    return [column.name]
+
+
+def _holds_counts(table: pd.DataFrame, name: str) -> bool:
+    """Whether a column is of counts in each bin, and not in each second."""
+    words = f"{name} {stated_unit(table, name) or ''}".lower()
+    return bool(re.search(r"count|\bcts?\b", words)) and not re.search(
+        r"rate|(/|per)[ _]?s|s(ec)?[\^*{(]*-1", words
+    )
 
 
 def _times(table: pd.DataFrame, layout: TextLayout) -> tuple[Floats, float | None]:
     """In seconds, and the MJD of their zero if it is known."""
     if (column := find_any_column(table, _TIME_NAMES)) is not None:
         times = numbers(table, [column.name])[column.name].to_numpy()
-        stated = str(table.attrs.get("units", {}).get(column.name, "")) or column.name.lower().strip(")]")
-        unit = layout.time_unit or ("d" if stated.endswith(("d", "day", "days")) else None)
+        unit, middle = layout.time_unit or stated_unit(table, column.name), np.nanmedian(times)
         if (
             unit is None
-            and 40_000 < np.nanmedian(times) < 80_000
+            and _EARLIEST_MJD < middle < 2 * _EARLIEST_MJD
             and _bin_width(times[np.isfinite(times)]) < 0.01
         ):
             raise InputError("its times could be MJD or seconds. Say which: --set time_unit=d or time_unit=s")
-        if unit != "d":
-            return times, None
-        return times * _DAY_S, 0.0 if np.nanmin(times) > 40_000 else None
+        seconds = factor(unit, "s", f"column '{column.name}'")
+        if seconds == _DAY_S and middle > _EARLIEST_MJD:
+            return to_mjd(column).to_numpy() * _DAY_S, 0.0
+        return times * seconds, None
     if (column := find_any_column(table, _DATE_NAMES)) is not None:
         return to_mjd(column).to_numpy() * _DAY_S, 0.0
     if layout.file_bin_s is None:

@@ -4,18 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kevbench.errors import InputError
+from kevbench.io.units import factor
 from kevbench.signal.good_time import Floats, merged
-
-_SECONDS = {
-    "s": 1.0,
-    "sec": 1.0,
-    "second": 1.0,
-    "seconds": 1.0,
-    "d": 86400.0,
-    "day": 86400.0,
-    "days": 86400.0,
-}
 
 
 def split_keyword(header: Any, whole: str, stem: str) -> float | None:
@@ -26,10 +16,21 @@ def split_keyword(header: Any, whole: str, stem: str) -> float | None:
 
 
 def seconds_per(unit: str | None) -> float:
-    name = (unit or "s").strip().lower()
-    if name not in _SECONDS:
-        raise InputError(f"the time unit '{unit}' is neither s nor d.")
-    return _SECONDS[name]
+    return factor(unit and unit.lower(), "s", "its time")
+
+
+def header_seconds(table: Any, value: float, column: str) -> float:
+    """A keyword's value, which is in TIMEUNIT or else in the unit of the time column."""
+    return value * seconds_per(table.header.get("TIMEUNIT") or table.columns[column].unit)
+
+
+def values_of(table: Any, name: str) -> Floats:
+    """One row a band, with NaN for the column's null value."""
+    stored, column = table.data[name], table.columns[name]
+    values = np.array(stored, float)
+    if isinstance(column.null, int):
+        values[stored == column.null * (column.bscale or 1) + (column.bzero or 0)] = np.nan
+    return values.reshape(len(values), -1).T
 
 
 def column_seconds(table: Any, name: str) -> Floats:
@@ -40,7 +41,7 @@ def column_seconds(table: Any, name: str) -> Floats:
 def mission_seconds(table: Any, name: str) -> Floats:
     """A column of times, with the TIMEZERO of its own table added."""
     zero = split_keyword(table.header, "TIMEZERO", "TIMEZER") or 0.0
-    return np.asarray(column_seconds(table, name) + zero * seconds_per(table.header.get("TIMEUNIT")))
+    return np.asarray(column_seconds(table, name) + header_seconds(table, zero, name))
 
 
 def tables_with(hdus: Any, *columns: str) -> list[Any]:

@@ -9,6 +9,7 @@ from astropy.coordinates import Angle
 
 from kevbench.errors import InputError
 from kevbench.io.columns import find_any_column, is_numbers, normalised, numbers
+from kevbench.io.units import factor, stated_unit
 from kevbench.signal.crossmatch import Floats, Positions
 
 _SUFFIXES = ("", "_icrs", "_j2000", "_deg")
@@ -49,8 +50,7 @@ def _degrees(table: pd.DataFrame, column: pd.Series, sexagesimal_unit: str) -> F
     try:
         if is_numbers(column):
             values = numbers(table, [column.name])[column.name].to_numpy()
-            unit = table.attrs.get("units", {}).get(column.name, "deg")
-            return values if unit == "deg" else np.asarray(Angle(values, unit).deg)
+            return np.asarray(values * factor(stated_unit(table, column.name), "deg", "it"))
         text = normalised(column)
         if (is_decimal := text.notna() & ~text.str.contains(r"[\s:hd°]", na=False)).any():
             raise ValueError(f"'{text[is_decimal].iloc[0]}' is not like the other rows")

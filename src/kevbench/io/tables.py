@@ -11,7 +11,7 @@ import pandas as pd
 
 from kevbench.errors import InputError
 from kevbench.io.atomic import replacing
-from kevbench.io.columns import typed
+from kevbench.io.carried import typed
 from kevbench.io.text_tables import read_text_table
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ _ASTROPY_FORMATS = {
     ".xml": "votable",
 }
 _WRITTEN = (".csv", ".tsv", ".parquet", *_ASTROPY_FORMATS)
-_FORMULA = r"(?![+-]?[\d.,:\s]*(?:[eE][+-]?\d+)?$)[=+\-@\t\r]"
+# Numbers, angles and dashes may start with a sign too, and can do no harm.
+_FORMULA = r"(?!-+$|[+-]?(\d[\d.,:\sdms°'\"]*|\.\d+)?([eE][+-]?\d+)?$)[=+\-@\t\r]"
 
 
 def read_table(path: Path, expected: Sequence[str] = (), may_lack_header: bool = False) -> pd.DataFrame:
@@ -58,7 +59,7 @@ def check_size(path: Path) -> None:
 
 
 def from_astropy(table: "Table") -> pd.DataFrame:
-    """A column of vectors becomes one of arrays, and the units go to `attrs["units"]`."""
+    """A column of vectors becomes one of arrays, and units, descriptions and UCDs go to `attrs`."""
     table = table.copy(copy_data=False)
     table.convert_bytestring_to_unicode()
     result = table[[name for name in table.colnames if table[name].ndim == 1]].to_pandas(index=False)
@@ -67,6 +68,13 @@ def from_astropy(table: "Table") -> pd.DataFrame:
             result.insert(place, name, list(np.asarray(table[name])))
     units = {name: getattr(table[name], "unit", None) for name in table.colnames}
     result.attrs["units"] = {name: str(unit) for name, unit in units.items() if unit is not None}
+    result.attrs["about"] = {
+        name: (
+            column.info.description,
+            column.info.meta["ucd"] if "ucd" in (column.info.meta or ()) else None,
+        )
+        for name, column in table.columns.items()
+    }
     return result
 
 
@@ -134,4 +142,7 @@ def _write_with_astropy(table: pd.DataFrame, path: Path, file_format: str) -> No
         for name, unit in table.attrs.get("units", {}).items():
             if name in converted.colnames:
                 converted[name].unit = unit
+        for name, (description, ucd) in table.attrs.get("about", {}).items():
+            if name in converted.colnames:
+                converted[name].description, converted[name].meta = description, {"ucd": ucd} if ucd else {}
         converted.write(path, format=file_format)

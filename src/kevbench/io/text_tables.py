@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _LINES_SEARCHED = 500
+_QDP_SYNTAX = re.compile(r"^(!|READ [ST]ERR|(NO\s+)+$)")
 
 
 def read_text_table(path: Path, expected: Sequence[str], may_lack_header: bool) -> pd.DataFrame:
@@ -30,7 +32,15 @@ def read_text_table(path: Path, expected: Sequence[str], may_lack_header: bool) 
         header = _cells(lines[header_index], separator)
         if lacks_header := may_lack_header and is_numbers(pd.Series(header, dtype="str")):
             header = [str(place) if cell else "" for place, cell in enumerate(header)]
-        rows = dict(_rows(lines, header_index + (not lacks_header), separator, header))
+        start = header_index + (not lacks_header)
+        # VizieR puts a row of units, and one of dashes, below the header.
+        has_units = not lacks_header and _is_rule(
+            "".join(lines[start + 1 : start + 2]), separator, len(header)
+        )
+        units = dict(zip(header, _cells(lines[start], separator), strict=False)) if has_units else {}
+        if is_numbers(pd.Series(list(units.values()), dtype="str")) and any(units.values()):
+            units = {}
+        rows = dict(_rows(lines, start + bool(units), separator, header))
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table: {error}. Check its quotation marks.") from None
     except InputError as error:
@@ -39,6 +49,7 @@ def read_text_table(path: Path, expected: Sequence[str], may_lack_header: bool) 
     table = pd.DataFrame(list(rows.values()), index=index, columns=header, dtype="str")
     # Spreadsheets leave columns with neither a name nor a value.
     table = table.loc[:, [bool(name) or table.iloc[:, i].ne("").any() for i, name in enumerate(header)]]
+    table.attrs["units"] = {name: unit for name, unit in units.items() if unit and not _is_rule(unit, " ", 1)}
     return table.set_axis(pd.RangeIndex(table.shape[1]), axis=1) if lacks_header else table
 
 
@@ -46,7 +57,7 @@ def _read_lines(path: Path) -> list[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            return file.readlines()
+            return [_QDP_SYNTAX.sub(r"# \g<0>", line) for line in file]
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 CSV.") from None
     except (OSError, EOFError) as error:
@@ -64,6 +75,11 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(_split([line.lstrip("# ")], separator), [])]
 
 
+def _is_rule(line: str, separator: str, width: int) -> bool:
+    cells = _cells(line, separator)
+    return len(cells) == width and all(set(cell) == {"-"} for cell in cells)
+
+
 def _find_header(lines: Sequence[str], expected: Sequence[str]) -> tuple[str, int]:
     """The separator, and the line, that give the most expected names at the width of the data."""
     wanted = {name_key(name) for name in expected}
@@ -73,7 +89,8 @@ def _find_header(lines: Sequence[str], expected: Sequence[str]) -> tuple[str, in
         widths = Counter(len(cells) for i, cells in rows.items() if not lines[i].startswith("#"))
         usual = max(widths, key=lambda width: (widths[width], width), default=0)
         for i, cells in rows.items():
-            names = len(wanted.intersection(map(name_key, cells)))
+            is_remark = lines[i].startswith("#") and len(cells) != usual
+            names = 0 if is_remark else len(wanted.intersection(map(name_key, cells)))
             looks_right = len(cells) == usual > 1 and not lines[i].startswith("#")
             candidates.append(
                 ((names, looks_right, looks_right and 2 * cells.count("") < usual), separator, i)
@@ -90,7 +107,9 @@ def _rows(lines: list[str], start: int, separator: str, header: list[str]) -> It
     for row in reader:
         cells = [cell.strip() for cell in row]
         # In a column of identifiers '#12' is a value; a comment does not have the table's width.
-        is_comment = bool(cells) and cells[0].startswith("#") and (len(cells) != width or cells[0] == "#")
+        is_comment = (
+            bool(cells) and cells[0].startswith("#") and (len(cells) != width or cells[0][:2].strip() == "#")
+        )
         if is_comment or cells == header or not "".join(cells).strip("-=:"):
             continue
         number = start + reader.line_num

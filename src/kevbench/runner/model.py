@@ -27,6 +27,7 @@ _RECORDED_PACKAGES = ("kevbench", "numpy", "scikit-learn", "skops", "xgboost")
 _LIBRARY_TYPES = (
     "joblib.memory.Memory",
     "numpy.dtype",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.metrics._dist_metrics.EuclideanDistance64",
     "sklearn.metrics._dist_metrics.ManhattanDistance64",
     "sklearn.neighbors._kd_tree.KDTree",

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from kevbench.dataset import FileSamples, Inputs, Prediction
 from kevbench.errors import InputError, suggestion
+from kevbench.io.carried import making_way, with_room_for_gaps
 from kevbench.io.columns import numbers
 from kevbench.io.tables import read_table
 from kevbench.runner.learners import Clusterer
@@ -54,7 +55,7 @@ class Predictor:
                 raise InputError(
                     f"{path} has two columns of one name. Rename one, or predict this file alone."
                 )
-            table = _making_way(part.table, ["file"])
+            table = _making_way(with_room_for_gaps(part.table), ["file"])
             tables.append(pd.concat([pd.Series(str(path), table.index, name="file"), table], axis=1))
             notes += [f"{path}: {note}" for note in part.notes]
             figures |= {f"{number}-{name}": figure for name, figure in part.figures.items()}
@@ -133,13 +134,4 @@ def _reader_options(reader: Callable[..., Any] | None, given: Mapping[str, Scala
 
 
 def _making_way(theirs: pd.DataFrame, our_names: list[str]) -> pd.DataFrame:
-    """A user's column with the name of one of ours gains `input_`. FITS does not tell letter cases apart."""
-    ours = {name.casefold() for name in our_names}
-    taken, renamed = ours | {str(name).casefold() for name in theirs}, {}
-    for name in theirs:
-        if str(name).casefold() in ours:
-            renamed[name] = name
-            while renamed[name].casefold() in taken:
-                renamed[name] = f"input_{renamed[name]}"
-            taken.add(renamed[name].casefold())
-    return theirs.rename(columns=renamed)
+    return making_way(theirs, our_names, "input_{}".format)

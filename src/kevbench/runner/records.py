@@ -95,4 +95,6 @@ class Entry(Record):
 
 def describe_error(error: BaseException) -> str:
     message = " ".join(str(error).split())
+    if "contains NaN" in message:
+        message = f'{message.partition(". ")[0]}. To fill gaps, add preprocess = "impute" to the method.'
     return message if isinstance(error, InputError) else f"{type(error).__name__}: {message}"

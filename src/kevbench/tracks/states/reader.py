@@ -11,7 +11,7 @@ from pydantic import Field
 from kevbench.dataset import FileSamples
 from kevbench.errors import InputError
 from kevbench.estimators.state_sequence import MIN_OBSERVATIONS
-from kevbench.io.columns import find_any_column, name_key, normalised, numbers
+from kevbench.io.columns import find_any_column, name_key, normalised, numbers, placeholders
 from kevbench.io.dates import calendar_date, to_mjd
 from kevbench.io.tables import read_table
 from kevbench.specs.base import Settings
@@ -103,7 +103,8 @@ def _observations(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
             raise InputError(f"no column '{name}'. It may also be named {', '.join(_SPELLINGS[name][1:])}.")
     days = pd.DataFrame({"mjd": to_mjd(found.pop("mjd"))})
     categories = {name: found.pop(name) for name in ("qpo", "instrument") if name in found}
-    days[list(found)] = numbers(table, [column.name for column in found.values()]).to_numpy()
+    values = numbers(table, [column.name for column in found.values()])
+    days[list(found)] = values.mask(placeholders(values, [name != "flux" for name in found])).to_numpy()
     for name, column in categories.items():
         days[name] = _qpo_types(column) if name == "qpo" else normalised(column)
     empty = [name for name in days if days[name].isna().all()]

@@ -8,9 +8,13 @@ import numpy as np
 from pydantic import FiniteFloat, PositiveFloat
 
 from kevbench.dataset import FileSamples
+from kevbench.errors import InputError
 from kevbench.io.light_curves import TextLayout, read_light_curve
 from kevbench.specs.base import Settings
 from kevbench.tracks.variability.windowing import cut
+
+# Far below any source whose class can be seen, so the units must be wrong.
+_FAINTEST_MCRAB = 0.01
 
 
 def read(
@@ -40,6 +44,8 @@ def read(
         notes.append(
             f"{len(short)} stretches, {sum(short):g} s in all, are shorter than a window and have no class."
         )
+    if (typical := table["mcrab"].median()) < _FAINTEST_MCRAB:
+        raise InputError(f"it would be {typical:.2g} mCrab, so its units are off. Use --set crab_rate=...")
     if crab_rate is None:
         notes.append(
             f"Took 1 Crab as {settings['crab_rate']:g} counts/s. If it is not, use --set crab_rate=..."
