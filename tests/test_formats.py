@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 from conftest import ROOT
+from rich.console import Console
 
 import kevbench
 
@@ -44,3 +45,12 @@ def test_a_newer_format_is_refused_and_left_alone(name, header, use, tmp_path):
     with pytest.raises(kevbench.InputError, match=r"format 99.*Upgrade"):
         use(folder)
     assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+
+
+def test_a_narrow_terminal_loses_columns_and_not_its_rows():
+    console = Console(width=80, record=True)
+    console.print(kevbench.leaderboard(FORMATS / "results-1"))
+    line = next(
+        line for line in console.export_text().splitlines() if line.startswith("state-sequence (K given)")
+    )
+    assert line.count("(") == line.count(")") == 2

@@ -32,6 +32,7 @@ _KERNEL_COMPONENTS = 30
 _LEAST_PROBABILITY = 0.01
 _MOST_TRAINING_ROWS = 20_000
 _WEIGHING_FOLDS = 3
+_WINDOWS_PER_BATCH = 5000
 # The first of equally good ones is taken.
 _TREE_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)
 
@@ -77,6 +78,12 @@ class MultiScaleEnsemble(ClassifierMixin, BaseEstimator):
         windows = Windows.of(X)
         if windows.length != self.length_:
             raise ValueError(f"The model takes windows of {self.length_} bins, not {windows.length}.")
+        firsts = range(0, len(windows), _WINDOWS_PER_BATCH)
+        return np.concatenate(
+            [self._probabilities(windows[i : i + _WINDOWS_PER_BATCH].isolated()) for i in firsts]
+        )
+
+    def _probabilities(self, windows: Windows) -> Floats:
         tables = self._tables(windows, self.kernel_map_.transform(kernel_features(windows, self.thresholds_)))
         linear = "bands" if "bands" in tables else "whole"
         share, temperature = self.blends_[linear]

@@ -29,6 +29,7 @@ _ASTROPY_FORMATS = {
 _WRITTEN = (".csv", ".tsv", ".parquet", *_ASTROPY_FORMATS)
 # Numbers, angles and dashes may start with a sign too, and can do no harm.
 _FORMULA = r"(?!-+$|[+-]?(\d[\d.,:\sdms°'\"]*|\.\d+)?([eE][+-]?\d+)?$)[=+\-@\t\r]"
+_MAYBE_FORMULA = r"(?s)[=+@\t\r]|-.*[^\d.]"
 
 
 def read_table(path: Path, expected: Sequence[str] = (), may_lack_header: bool = False) -> pd.DataFrame:
@@ -108,7 +109,7 @@ def csv_text(table: pd.DataFrame, separator: str = ",") -> str:
 
     safe = table.rename(columns=defused)
     for place, (_, column) in enumerate(table.items()):
-        if not pd.api.types.is_numeric_dtype(column):
+        if not pd.api.types.is_numeric_dtype(column) and column.astype("str").str.match(_MAYBE_FORMULA).any():
             safe.isetitem(place, column.map(defused))
     return str(safe.to_csv(index=False, sep=separator, lineterminator="\n"))
 

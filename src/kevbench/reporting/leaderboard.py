@@ -61,7 +61,7 @@ class Leaderboard:
     def __rich_console__(self, console: Console, options: object) -> Iterator[RenderableType]:
         for part in self._sections():
             yield Text(f"\n{part.title}", style="bold")
-            yield from map(_rich_table, part.tables)
+            yield from (_rich_table(table.fitted(console.width)) for table in part.tables)
             yield from (Text(note, style="dim") for note in part.notes)
 
     def _sections(self) -> list[Section]:

@@ -12,6 +12,16 @@ from kevbench.runner.records import Entry
 class Table:
     header: list[str]
     rows: list[list[str]]
+    dispensable: tuple[str, ...] = ()
+    """Columns to leave out, first to last, on a narrow terminal."""
+
+    def fitted(self, width: int) -> "Table":
+        columns = list(zip(self.header, *self.rows, strict=True))
+        for name in self.dispensable:
+            if sum(max(map(len, column)) + 2 for column in columns) - 2 > width:
+                columns = [column for column in columns if column[0] != name]
+        header, *rows = map(list, zip(*columns, strict=True))
+        return Table(header, rows)
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ def _ranking(board: Board) -> Table:
     ]
     for status, entries in (("FAILED", board.failed), ("outdated", board.outdated)):
         rows += [[_name(entry), status, *[""] * (len(header) - 2)] for entry in entries]
-    return Table(header, rows)
+    return Table(header, rows, ("trials", "tune s", *(m for m in reversed(others) if m != "f1"), "device"))
 
 
 def _by_group(board: Board) -> Table:
