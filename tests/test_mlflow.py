@@ -87,7 +87,11 @@ def test_the_tracking_uri_is_honoured_and_replaced_results_keep_their_runs(toys,
 
 def test_the_printed_links_show_the_metrics(results, chromium, tmp_path):
     server = subprocess.Popen(
-        [sys.executable, "-m", "kevbench", "ui", results], stdout=subprocess.PIPE, text=True
+        [sys.executable, "-m", "kevbench", "ui", results],
+        stdout=subprocess.PIPE,
+        text=True,
+        # A suite started in the background ignores Ctrl-C, and the server would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         table, sources, _ = [server.stdout.readline().strip() for _ in range(6)][1::2]
