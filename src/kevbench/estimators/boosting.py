@@ -6,15 +6,16 @@ from typing import Any, Self
 import numpy as np
 import xgboost
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kevbench.estimators.base import ProbabilityClassifier
+
 _OWN_PARAMETERS = ("n_estimators", "balance", "warm_start", "random_state")
 
 
-class BoostedTrees(ClassifierMixin, BaseEstimator):
+class BoostedTrees(ProbabilityClassifier):
     """Gradient-boosted trees. Parameters are XGBoost's, and also:
 
     balance: samples are weighted by their class's frequency to the power of minus this; 1 evens the classes.
@@ -72,10 +73,6 @@ class BoostedTrees(ClassifierMixin, BaseEstimator):
         X = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
         given = np.asarray(self.booster_.predict(xgboost.DMatrix(X)), float)
         return np.column_stack([1 - given, given]) if given.ndim == 1 else given
-
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        best = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[best])
 
     def _booster_parameters(self) -> dict[str, Any]:
         shared = {name: value for name, value in self.get_params().items() if name not in _OWN_PARAMETERS}

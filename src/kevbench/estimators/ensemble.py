@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
@@ -16,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from kevbench.estimators.base import ProbabilityClassifier, centres_and_scales
 from kevbench.estimators.boosting import BoostedTrees
 from kevbench.estimators.holdout import best_temperature, validation_splits
 from kevbench.estimators.oblique import ObliqueForest
@@ -28,7 +28,7 @@ _FEWEST_TO_CALIBRATE = 200
 _ROWS_PER_BATCH = 10_000
 
 
-class PooledEnsemble(ClassifierMixin, BaseEstimator):
+class PooledEnsemble(ProbabilityClassifier):
     """Boosted trees, an oblique forest, linear and kernel regressions and networks, by geometric mean.
 
     Trees take missing values as they are; the others get the mean and a flag. One temperature, learnt on
@@ -66,16 +66,13 @@ class PooledEnsemble(ClassifierMixin, BaseEstimator):
         logits = self._pooled(self._table(X)) / self.temperature_ - self.balance * self.log_shares_
         return np.asarray(softmax(logits, axis=1))
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
-
     def _table(self, X: Any) -> Floats:
         return np.asarray(X, float)
 
     def _fit_members(self, table: Floats, classes: NDArray[np.intp], seed: int) -> None:
-        known = np.ma.masked_invalid(table)
-        self.centres_, spreads = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-        self.scales_, self.has_gaps_ = np.where(spreads > 0, spreads, 1), np.isnan(table).any(axis=0)
+        self.centres_, self.scales_ = centres_and_scales(table)
+        self.has_gaps_ = np.isnan(table).any(axis=0)
+        filled = self._filled(table)
         boosted = BoostedTrees(
             self.n_trees, 0.07, 5, 0.3, subsample=0.7, colsample_bytree=0.3, max_bin=64, random_state=seed
         )
@@ -97,7 +94,7 @@ class PooledEnsemble(ClassifierMixin, BaseEstimator):
         # The networks are stopped short on purpose, which regularises them.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self.trees_ = [member.fit(table, classes) for member in trees]
-            self.smooth_ = [member.fit(self._filled(table), classes) for member in smooth]
+            self.smooth_ = [member.fit(filled, classes) for member in smooth]
 
     def _filled(self, table: Floats) -> Floats:
         """Standardised, with outliers drawn in towards three sigma."""
@@ -107,7 +104,8 @@ class PooledEnsemble(ClassifierMixin, BaseEstimator):
     def _pooled(self, table: Floats) -> Floats:
         pooled = []
         for rows in np.array_split(table, len(table) // _ROWS_PER_BATCH + 1):
+            filled = self._filled(rows)
             votes = [member.predict_proba(rows) for member in self.trees_]
-            votes += [member.predict_proba(self._filled(rows)) for member in self.smooth_]
+            votes += [member.predict_proba(filled) for member in self.smooth_]
             pooled.append(np.log(np.array(votes) + _LEAST_PROBABILITY).mean(axis=0))
         return np.concatenate(pooled)

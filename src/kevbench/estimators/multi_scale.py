@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier
@@ -17,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from kevbench.estimators.base import ProbabilityClassifier
 from kevbench.estimators.holdout import Rows, best_temperature, validation_splits
 from kevbench.estimators.rocket import draw_thresholds, kernel_features
 from kevbench.signal.curve_features import window_features
@@ -37,7 +37,7 @@ _WINDOWS_PER_BATCH = 5000
 _TREE_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)
 
 
-class MultiScaleEnsemble(ClassifierMixin, BaseEstimator):
+class MultiScaleEnsemble(ProbabilityClassifier):
     """A linear discriminant on a whole window's statistics and kernels, and extra trees on its parts.
 
     The trees' share of the vote, and a temperature, are learnt on held-back groups. All classes count
@@ -90,9 +90,6 @@ class MultiScaleEnsemble(ClassifierMixin, BaseEstimator):
         return np.asarray(
             softmax(_blended(_votes(self.models_, tables), linear, share) / temperature, axis=1)
         )
-
-    def predict(self, X: Windows | ArrayLike) -> NDArray[Any]:
-        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
 
     def _tables(self, windows: Windows, kernels: Floats) -> dict[str, Floats]:
         """Each member's features, of shape (windows, parts, features)."""

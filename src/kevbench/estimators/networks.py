@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from kevbench.estimators.architectures import Cnn
+from kevbench.estimators.base import ProbabilityClassifier
 from kevbench.estimators.holdout import validation_splits
 from kevbench.estimators.training import DeviceWindows, Options, Trainer
 from kevbench.signal.windows import Windows
@@ -19,7 +19,7 @@ _VALIDATION_PARTS = 6
 _WINDOWS_FOR_LEVEL = 256
 
 
-class NetworkClassifier(ClassifierMixin, BaseEstimator):
+class NetworkClassifier(ProbabilityClassifier):
     """Trains up to `epochs`, and keeps the weights with the lowest error on held-back whole groups.
 
     That error is the mean probability of the wrong classes. Unlike the loss it is bounded, so one odd group
@@ -98,9 +98,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             network.to(device), torch.arange(len(windows), device=device)
         )
         return np.asarray(logits.double().softmax(dim=1).cpu())
-
-    def predict(self, X: Windows | ArrayLike) -> NDArray[Any]:
-        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
 
     def _start(self, windows: Windows, y: NDArray[Any], groups: ArrayLike | None) -> None:
         if self.architecture not in _ARCHITECTURES:

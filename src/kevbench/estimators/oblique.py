@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kevbench.estimators.base import ProbabilityClassifier, centres_and_scales
 from kevbench.estimators.oc1 import Floats, Ints, Search, grow, leaves_of, summed_upwards
 
 Tree = tuple[Ints, Ints, Floats, Floats]
@@ -19,7 +19,7 @@ Tree = tuple[Ints, Ints, Floats, Floats]
 ClassWeight = dict[Any, float] | str | None
 
 
-class _ObliqueTrees(ClassifierMixin, BaseEstimator):
+class _ObliqueTrees(ProbabilityClassifier):
     """What a tree and a forest share. Missing values become the mean, and a flag that splits can use too."""
 
     trees_: list[Tree]
@@ -44,18 +44,12 @@ class _ObliqueTrees(ClassifierMixin, BaseEstimator):
             votes += probabilities[leaves_of(columns, *arrays)]
         return votes / len(self.trees_)
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        best = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[best])
-
     def _prepare(self, X: ArrayLike, y: ArrayLike, share_tried: float) -> tuple[Floats, Ints, Floats, Search]:
         self._check_parameters()
         table, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
         check_classification_targets(y)
         self.classes_, classes = np.unique(y, return_inverse=True)
-        known = np.ma.masked_invalid(table)
-        self.centres_, spreads = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-        self.scales_ = np.where(spreads > 0, spreads, 1)
+        self.centres_, self.scales_ = centres_and_scales(table)
         # Columns that are missing together, such as one survey's bands, share a flag.
         patterns = {np.packbits(gaps).tobytes(): i for i, gaps in enumerate(np.isnan(table).T) if gaps.any()}
         self.flagged_ = np.array(list(patterns.values()), int)

@@ -13,7 +13,7 @@ from kevbench.errors import InputError
 from kevbench.io import ogip
 from kevbench.io.columns import find_any_column, numbers
 from kevbench.io.dates import to_mjd
-from kevbench.io.tables import check_size, read_table
+from kevbench.io.tables import check_size, ending, read_table
 from kevbench.io.units import factor, stated_unit
 from kevbench.signal.curves import Floats, Stretch, stretches
 from kevbench.signal.good_time import good_seconds
@@ -57,7 +57,7 @@ class TextLayout:
 
 
 def read_light_curve(path: Path, layout: TextLayout | None = None) -> LightCurve:
-    if Path(path.name.lower().removesuffix(".gz")).suffix not in FITS_ENDINGS:
+    if ending(path) not in FITS_ENDINGS:
         expected = [
             *_TIME_NAMES,
             *_DATE_NAMES,

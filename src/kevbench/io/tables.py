@@ -39,7 +39,7 @@ def read_table(path: Path, expected: Sequence[str] = (), may_lack_header: bool =
     `expected` column names help to find the header below a title. The index says where each row came from.
     """
     check_size(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = ending(path)
     if suffix in (".xls", ".xlsx", ".ods"):
         raise InputError(f"{path} is a spreadsheet. Save the sheet as CSV.")
     if suffix == ".parquet" or suffix in _ASTROPY_FORMATS:
@@ -50,6 +50,11 @@ def read_table(path: Path, expected: Sequence[str] = (), may_lack_header: bool =
     if table.empty:
         raise InputError(f"{path} has no rows of data.")
     return table
+
+
+def ending(path: Path) -> str:
+    """In lower case, and looking past `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def check_size(path: Path) -> None:

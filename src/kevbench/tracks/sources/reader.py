@@ -43,10 +43,13 @@ def read(path: Path, settings: Settings) -> FileSamples:
             values[name] *= factor(stated_unit(table, column.name), wanted, f"column '{name}'")
     for name in values.columns.intersection(list(_POSSIBLE)):
         low, high, meaning = _POSSIBLE[name]
-        if (impossible := values[name].dropna().loc[lambda column: ~column.between(low, high)]).size:  # noqa: B023
+        known = values[name].dropna()
+        if (impossible := known[~known.between(low, high)]).size:
             place = f"{table.index.name} {impossible.index[0]}"
             raise InputError(f"{impossible.iloc[0]:g} in column '{name}', {place}, is not {meaning}.")
-    notes = [f"Took {count} values such as -99 as missing." for count in [is_placeholder.sum()] if count]
+    notes = []
+    if count := is_placeholder.sum():
+        notes.append(f"Took {count} values such as -99 as missing.")
     if empty := int(values.isna().all(axis=1).sum()):
         notes.append(f"{empty} rows have no values at all, so their class says nothing about them.")
     return FileSamples(values.reset_index(drop=True), table, notes=notes)

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from kevbench.dataset import Dataset
@@ -68,7 +67,7 @@ def _read(path: Path, columns: tuple[str, ...]) -> pd.DataFrame:
 def _two_bands(soft_file: Path, hard_file: Path) -> pd.DataFrame:
     tables = [_read(path, ("start", "stop", "flux", "error")) for path in (soft_file, hard_file)]
     soft, hard = (Band(table["flux"], table["error"]) for table in tables)
-    total = Band(soft.flux + hard.flux, np.hypot(soft.error, hard.error))
+    total = soft.plus(hard)
     return observations((tables[0]["start"] + tables[0]["stop"]) / 2, total, soft, hard)[soft.is_detected]
 
 

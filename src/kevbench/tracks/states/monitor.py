@@ -13,6 +13,9 @@ class Band(NamedTuple):
     flux: pd.Series
     error: pd.Series
 
+    def plus(self, other: "Band") -> "Band":
+        return Band(self.flux + other.flux, np.hypot(self.error, other.error))
+
     @property
     def is_detected(self) -> pd.Series:
         return self.flux > DETECTION_SIGMA * self.error

@@ -124,7 +124,7 @@ def _photometry(seen: pd.DataFrame, background: float, random: np.random.Generat
         error = np.sqrt(background**2 + 0.05 * background * true + (0.01 * true) ** 2) / np.sqrt(exposure)
         bands.append(Band(true + error * random.normal(size=len(seen)), error))
     soft, hard = bands
-    total = Band(soft.flux + hard.flux, np.hypot(soft.error, hard.error))
+    total = soft.plus(hard)
     return observations(seen["mjd"], total, soft, hard)[soft.flux > 0]
 
 
