@@ -82,7 +82,7 @@ def test_the_likelihood_ratio_is_more_often_right_and_its_reliability_is_honest(
 
 def test_files_tables_sexagesimal_text_gaps_and_long_identifiers(tmp_path):
     (tmp_path / "x.csv").write_text(
-        "name;RAJ2000;DEJ2000\n007;00 00 00.1;-00 30 00\n008;;\n009;12:00:00;+10:00:00\n"
+        "name;RAJ2000;DEJ2000\n007;00 00 00.1;-00d30m00s\n008;;\n009;12:00:00;+10:00:00\n"
     )
     optical = Table(
         {"source_id": [2**62 + 1], "ra": [np.radians(359.9999)], "dec": [-0.5]}, units={"ra": "rad"}

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from kevbench.errors import InputError
+from kevbench.signal.arrays import Rows
 from kevbench.signal.windows import Windows
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 Inputs: TypeAlias = pd.DataFrame | Windows | NDArray[Any]
 """One sample along the first axis: table rows, windows of light curves, or an array (of records, say)."""
-Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from kevbench.signal.arrays import Floats
+
 
 class ProbabilityClassifier(ClassifierMixin, BaseEstimator):
     """A subclass has `predict_proba`, and predicts the most probable class."""
@@ -16,7 +18,7 @@ class ProbabilityClassifier(ClassifierMixin, BaseEstimator):
         return np.asarray(self.classes_[best])
 
 
-def centres_and_scales(table: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def centres_and_scales(table: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and spread over its known values; 0 and 1 where it has none."""
     known = np.ma.masked_invalid(table)
     spreads = known.std(axis=0).filled(0)

@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import xgboost
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kevbench.estimators.base import ProbabilityClassifier
+from kevbench.signal.arrays import Floats
 
 _OWN_PARAMETERS = ("n_estimators", "balance", "warm_start", "random_state")
 
@@ -68,7 +69,7 @@ class BoostedTrees(ProbabilityClassifier):
         self.device_: str = config["learner"]["generic_param"]["device"].partition(":")[0]
         return self
 
-    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+    def predict_proba(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
         given = np.asarray(self.booster_.predict(xgboost.DMatrix(X)), float)

@@ -4,7 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -19,8 +19,8 @@ from kevbench.estimators.base import ProbabilityClassifier, centres_and_scales
 from kevbench.estimators.boosting import BoostedTrees
 from kevbench.estimators.holdout import best_temperature, validation_splits
 from kevbench.estimators.oblique import ObliqueForest
+from kevbench.signal.arrays import Floats, Rows
 
-Floats = NDArray[np.float64]
 # No member may veto a class by giving it nothing.
 _LEAST_PROBABILITY = 2e-3
 _CALIBRATION_PARTS = 3
@@ -69,7 +69,7 @@ class PooledEnsemble(ProbabilityClassifier):
     def _table(self, X: Any) -> Floats:
         return np.asarray(X, float)
 
-    def _fit_members(self, table: Floats, classes: NDArray[np.intp], seed: int) -> None:
+    def _fit_members(self, table: Floats, classes: Rows, seed: int) -> None:
         self.centres_, self.scales_ = centres_and_scales(table)
         self.has_gaps_ = np.isnan(table).any(axis=0)
         filled = self._filled(table)

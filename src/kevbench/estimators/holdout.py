@@ -3,12 +3,13 @@
 import warnings
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-Rows = NDArray[np.intp]
+from kevbench.signal.arrays import Floats, Rows
+
 _TEMPERATURES = (0.5, 2.0)
 
 
@@ -32,7 +33,7 @@ def validation_splits(
     return splits or [(everything, everything)]
 
 
-def best_temperature(logits: NDArray[np.float64], classes: Rows) -> float:
+def best_temperature(logits: Floats, classes: Rows) -> float:
     """The divisor of the logits that gives the lowest log loss."""
 
     def loss(temperature: float) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -17,12 +17,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from kevbench.estimators.base import ProbabilityClassifier
-from kevbench.estimators.holdout import Rows, best_temperature, validation_splits
+from kevbench.estimators.holdout import best_temperature, validation_splits
 from kevbench.estimators.rocket import draw_thresholds, kernel_features
+from kevbench.signal.arrays import Floats, Rows
 from kevbench.signal.curve_features import window_features
 from kevbench.signal.windows import Windows
 
-Floats = NDArray[np.float64]
 Votes = dict[str, Floats]
 
 # Each tree member judges this many parts of a window, each by itself.

@@ -12,6 +12,7 @@ from kevbench.estimators.architectures import Cnn
 from kevbench.estimators.base import ProbabilityClassifier
 from kevbench.estimators.holdout import validation_splits
 from kevbench.estimators.training import DeviceWindows, Options, Trainer
+from kevbench.signal.arrays import Floats
 from kevbench.signal.windows import Windows
 
 _ARCHITECTURES = ("cnn", "cnn-fft")
@@ -87,7 +88,7 @@ class NetworkClassifier(ProbabilityClassifier):
             del self._trainer
         return self
 
-    def predict_proba(self, X: Windows | ArrayLike) -> NDArray[np.float64]:
+    def predict_proba(self, X: Windows | ArrayLike) -> Floats:
         check_is_fitted(self, "weights_")
         windows, device = Windows.of(X), self.device_ if torch.cuda.is_available() else "cpu"
         if windows.length != self.length_:

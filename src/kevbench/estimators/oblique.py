@@ -5,14 +5,15 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kevbench.estimators.base import ProbabilityClassifier, centres_and_scales
-from kevbench.estimators.oc1 import Floats, Ints, Search, grow, leaves_of, summed_upwards
+from kevbench.estimators.oc1 import Ints, Search, grow, leaves_of, summed_upwards
+from kevbench.signal.arrays import Flags, Floats
 
 Tree = tuple[Ints, Ints, Floats, Floats]
 """For each node: its left child or 0, its features, its hyperplane and its class probabilities."""
@@ -219,7 +220,7 @@ class ObliqueForest(_ObliqueTrees):
         return self
 
 
-def _stratified_share(classes: Ints, share: float, random: np.random.RandomState) -> NDArray[np.bool_]:
+def _stratified_share(classes: Ints, share: float, random: np.random.RandomState) -> Flags:
     """Picks that share of each class, rounded down, so a class of one is never held back."""
     is_picked = np.zeros(len(classes), bool)
     for members in (np.flatnonzero(classes == k) for k in range(classes.max() + 1)):

@@ -10,7 +10,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from kevbench.signal.arrays import Floats
+
 Ints = NDArray[np.int64]
 
 # A line search first counts the crossings in bins, four to the octave from 2^-8 to 2^4 on either side of the

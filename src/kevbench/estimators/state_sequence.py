@@ -4,12 +4,12 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 from scipy.special import stdtr
 from sklearn.base import BaseEstimator, ClusterMixin
 
-from kevbench.signal.viterbi import Floats, cheapest_path
+from kevbench.signal.arrays import Floats
+from kevbench.signal.viterbi import cheapest_path
 
 MIN_OBSERVATIONS = 5
 # A soft state is at most this hard, as a share of the hard state. A failed outburst stays above it.
@@ -136,5 +136,5 @@ def _scaled_hardness(days: pd.DataFrame) -> tuple[Floats, Floats, Floats]:
     return (hardness - softest) / span, error / span, (smooth + doubt - softest) / span
 
 
-def _running_median(values: Floats) -> NDArray[np.float64]:
+def _running_median(values: Floats) -> Floats:
     return np.asarray(median_filter(values, 5, mode="reflect"))

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, nll_loss
 
+from kevbench.signal.arrays import Floats, Rows
 from kevbench.signal.windows import Windows
 
 _STEPS_BEFORE_CAPTURE = 3
@@ -54,8 +53,8 @@ class Trainer:
         self,
         network: nn.Module,
         data: DeviceWindows,
-        classes: NDArray[np.intp],
-        class_weights: NDArray[np.float64],
+        classes: Rows,
+        class_weights: Floats,
         options: Options,
         device: str,
     ) -> None:

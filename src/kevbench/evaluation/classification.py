@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from kevbench.evaluation.label_checks import suspect_labels
 from kevbench.evaluation.metrics import metrics_by_class, metrics_from_counts
-from kevbench.evaluation.scorer import Artifacts, Floats, Scorer, Scores
+from kevbench.evaluation.scorer import Artifacts, Scorer, Scores
+from kevbench.signal.arrays import Flags, Floats, Rows
 
 
 class PooledClassification(Scorer):
@@ -54,7 +54,7 @@ class PooledClassification(Scorer):
         np.add.at(counts, (self._actual, self._predicted), 1)
         return pd.DataFrame(counts, index=self.classes, columns=self.classes)
 
-    def _tally(self, classes: NDArray[np.intp], counted: NDArray[np.bool_] | None) -> Floats:
+    def _tally(self, classes: Rows, counted: Flags | None) -> Floats:
         shape = (len(self.group_names), len(self.classes))
         cells = self.group_codes * shape[1] + classes
         return np.bincount(cells, counted, shape[0] * shape[1]).reshape(shape).astype(float)

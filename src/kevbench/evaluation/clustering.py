@@ -2,15 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from kevbench.errors import InputError
 from kevbench.evaluation.metrics import metrics_from_counts
-from kevbench.evaluation.scorer import Floats, Scorer, Scores
+from kevbench.evaluation.scorer import Scorer, Scores
+from kevbench.signal.arrays import Floats, Rows
 
 UNMATCHED = "(no match)"
-Codes = NDArray[np.intp]
 
 
 class MatchedClusters(Scorer):
@@ -54,7 +53,7 @@ class MatchedClusters(Scorer):
         return pd.DataFrame(counts, index=self.classes, columns=[*self.classes, UNMATCHED])
 
 
-def match_clusters(clusters: Codes, actual: Codes) -> Codes:
+def match_clusters(clusters: Rows, actual: Rows) -> Rows:
     """The class matched to each sample's cluster so that most samples are right, or -1."""
     matched = np.full(len(clusters), -1)
     inside = clusters >= 0
@@ -72,7 +71,7 @@ def match_clusters(clusters: Codes, actual: Codes) -> Codes:
     return matched
 
 
-def class_scores(predicted: Codes, actual: Codes) -> dict[str, float]:
+def class_scores(predicted: Rows, actual: Rows) -> dict[str, float]:
     """Classification metrics over the classes that really occur."""
     classes = np.unique(actual)
     is_actual, is_predicted = actual[:, None] == classes, predicted[:, None] == classes
@@ -82,10 +81,10 @@ def class_scores(predicted: Codes, actual: Codes) -> dict[str, float]:
     return {metric: float(value) for metric, value in metrics_from_counts(*counts).items()}
 
 
-def _adjusted_rand(clusters: Codes, actual: Codes) -> float:
+def _adjusted_rand(clusters: Rows, actual: Rows) -> float:
     """A noise sample counts as a cluster by itself."""
 
-    def pairs(codes: Codes) -> int:
+    def pairs(codes: Rows) -> int:
         sizes = np.unique(codes, return_counts=True)[1]
         return int((sizes * (sizes - 1) // 2).sum())
 

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from kevbench.evaluation.scorer import Floats, Scorer, Scores
+from kevbench.evaluation.scorer import Scorer, Scores
+from kevbench.signal.arrays import Floats
 
 ALPHA = 0.05
 MIN_GROUPS_TO_BOOTSTRAP = 10

@@ -1,9 +1,9 @@
 """scikit-learn's classification metrics, from counts, for many resamples at once."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kevbench.evaluation.scorer import Floats, Scores
+from kevbench.evaluation.scorer import Scores
+from kevbench.signal.arrays import Flags, Floats
 
 
 def metrics_from_counts(right: Floats, actual: Floats, predicted: Floats) -> Scores:
@@ -32,5 +32,5 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     return np.asarray(np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0))
 
 
-def _mean(values: Floats, weights: Floats | NDArray[np.bool_]) -> Floats:
+def _mean(values: Floats, weights: Floats | Flags) -> Floats:
     return _ratio((values * weights).sum(-1), weights.sum(-1))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from kevbench.errors import InputError, suggestion
+from kevbench.signal.arrays import Floats, Rows
 from kevbench.specs.imports import load_object
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 Artifacts: TypeAlias = "dict[str, pd.DataFrame | Figure]"
 """Tables and figures by file name."""
-Floats = NDArray[np.float64]
 Scores = dict[str, Floats]
 
 
@@ -43,7 +42,7 @@ class Scorer(ABC):
         self.predictions = predictions
         self.truth = truth
         codes, names = pd.factorize(truth["group"], sort=True)
-        self.group_codes: NDArray[np.intp] = codes
+        self.group_codes: Rows = codes
         self.group_names: list[str] = [str(name) for name in names]
 
     @abstractmethod

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
-from kevbench.dataset import Rows
 from kevbench.errors import InputError
+from kevbench.signal.arrays import Rows
 from kevbench.specs.base import Kind
 
 

@@ -6,13 +6,14 @@ from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from kevbench.errors import InputError
+from kevbench.signal.arrays import Flags
 
 MISSING = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "none", "null")
 _NINES = (99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 99999, 9.999995e8)
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
+# Fortran writes 1.5D-3.
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([ed][+-]?\d+)?"
 _THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 
 
@@ -43,7 +44,7 @@ def is_numbers(column: pd.Series) -> bool:
     return not _share_of_numbers(normalised(column)) <= 0.5
 
 
-def placeholders(values: pd.DataFrame, may_be_positive: Sequence[bool] | bool) -> NDArray[np.bool_]:
+def placeholders(values: pd.DataFrame, may_be_positive: Sequence[bool] | bool) -> Flags:
     """Where values such as -99 stand for "not measured"; also 99, in columns where that is impossible."""
     # Compared in single precision, as FITS often stores them.
     single = values.to_numpy(float).clip(-1e30, 1e30).astype(np.float32)
@@ -73,8 +74,7 @@ def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 def normalised(column: pd.Series) -> pd.Series:
     """Lower-case text without padding, and NaN for each way of writing a missing value."""
     text = column.astype("str").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
-    # Fortran writes 1.5D-3.
-    return text.mask(text.isin(MISSING)).str.replace(r"(\d)d([+-]?\d)", r"\1e\2", regex=True)
+    return text.mask(text.isin(MISSING))
 
 
 def _share_of_numbers(text: pd.Series) -> float:
@@ -83,7 +83,7 @@ def _share_of_numbers(text: pd.Series) -> float:
 
 def uses_decimal_comma(columns: list[pd.Series]) -> bool:
     """True if no plain number has a decimal point, and some comma cannot be a thousands separator."""
-    if any(column.str.contains(r"\.[^e]*$").any() for column in columns):
+    if any(column.str.contains(r"\.[^ed]*$").any() for column in columns):
         return False
     return any((c.str.contains(",", regex=False) & ~c.str.fullmatch(_THOUSANDS)).any() for c in columns)
 
@@ -92,7 +92,7 @@ def _parse(text: pd.Series, decimal_comma: bool) -> pd.Series:
     """Commas are decimal if the other columns show that, or this one does."""
     plain = text.str.replace(",", ".") if decimal_comma or uses_decimal_comma([text]) else text
     _refuse_first(text, plain.notna() & ~plain.str.fullmatch(_NUMBER), "is not a plain number")
-    return plain.astype("float64[pyarrow]").astype(float)
+    return plain.str.replace("d", "e").astype("float64[pyarrow]").astype(float)
 
 
 def _refuse_first(column: pd.Series, bad: pd.Series, fault: str) -> None:

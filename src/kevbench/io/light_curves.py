@@ -15,7 +15,8 @@ from kevbench.io.columns import find_any_column, numbers
 from kevbench.io.dates import to_mjd
 from kevbench.io.tables import check_size, ending, read_table
 from kevbench.io.units import factor, stated_unit
-from kevbench.signal.curves import Floats, Stretch, stretches
+from kevbench.signal.arrays import Floats
+from kevbench.signal.curves import Stretch, stretches
 from kevbench.signal.good_time import good_seconds
 
 FITS_ENDINGS = (".lc", ".fits", ".fit", ".fts", ".flc")

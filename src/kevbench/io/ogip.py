@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from kevbench.io.units import factor
-from kevbench.signal.good_time import Floats, merged
+from kevbench.signal.arrays import Floats
+from kevbench.signal.good_time import merged
 
 
 def split_keyword(header: Any, whole: str, stem: str) -> float | None:

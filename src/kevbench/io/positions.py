@@ -10,7 +10,8 @@ from astropy.coordinates import Angle
 from kevbench.errors import InputError
 from kevbench.io.columns import find_any_column, is_numbers, normalised, numbers
 from kevbench.io.units import factor, stated_unit
-from kevbench.signal.crossmatch import Floats, Positions
+from kevbench.signal.arrays import Floats
+from kevbench.signal.crossmatch import Positions
 
 _SUFFIXES = ("", "_icrs", "_j2000", "_deg")
 RA_NAMES = (*(f"ra{suffix}" for suffix in _SUFFIXES), "right_ascension", "alpha_j2000")

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from kevbench.runner.task_data import Part
+from kevbench.signal.arrays import Floats
 
 
 class BadOutputError(ValueError):
@@ -114,7 +114,7 @@ def learns_from(learner: Learner, train: Part, test: Part) -> Part:
     return train if isinstance(learner, Classifier) else test
 
 
-def _checked(output: Any, shape: tuple[int, ...], source: str) -> NDArray[np.float64]:
+def _checked(output: Any, shape: tuple[int, ...], source: str) -> Floats:
     values = np.asarray(output, float)
     if values.shape != shape:
         raise BadOutputError(f"{source} returned an array of shape {values.shape}, not {shape}.")

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from kevbench.dataset import Dataset, Inputs, Rows, take
+from kevbench.dataset import Dataset, Inputs, take
 from kevbench.errors import InputError
 from kevbench.evaluation.splits import assign_folds
 from kevbench.io.download import fetch
 from kevbench.runner.digests import digest_of, digest_of_data
+from kevbench.signal.arrays import Rows
 from kevbench.specs.base import Settings
 from kevbench.specs.imports import load_object
 from kevbench.specs.method import MethodSpec

@@ -10,9 +10,9 @@ from astropy.coordinates import ICRS, search_around_sky
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
+from kevbench.signal.arrays import Floats, Rows
 from kevbench.signal.sky import unit_vectors
 
-Floats = NDArray[np.float64]
 STRATEGIES = ("nearest", "brightest", "likelihood-ratio")
 MAX_PAIRS = 20_000_000
 _CHUNK = 250_000
@@ -27,11 +27,11 @@ class Positions(NamedTuple):
     ra: Floats
     dec: Floats
 
-    def take(self, rows: NDArray[np.intp]) -> "Positions":
+    def take(self, rows: Rows) -> "Positions":
         return Positions(self.ra[rows], self.dec[rows])
 
     @property
-    def known(self) -> NDArray[np.intp]:
+    def known(self) -> Rows:
         return np.flatnonzero(np.isfinite(self.ra) & np.isfinite(self.dec))
 
 
@@ -99,7 +99,7 @@ def counterparts(
 
 
 def _likelihood_ratios(
-    pairs: pd.DataFrame, radius: float, errors: Floats, searched: NDArray[np.intp]
+    pairs: pd.DataFrame, radius: float, errors: Floats, searched: Rows
 ) -> tuple[pd.Series, float]:
     """Sutherland and Saunders' q(m) f(r) / n(m) for each pair, and the share of sources with no counterpart.
 

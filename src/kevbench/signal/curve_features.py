@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import fft
 
+from kevbench.signal.arrays import Singles
 from kevbench.signal.windows import Windows
 
-Values = NDArray[np.float32]
 Named = Iterator[tuple[str, NDArray[np.floating]]]
 _PERCENTILES = (5, 25, 50, 75, 95)
 _FEWEST_BINS = 16
@@ -34,7 +34,7 @@ def window_features(windows: Windows) -> pd.DataFrame:
     return brightness_quantiles(windows).join(pd.concat(tables, ignore_index=True))
 
 
-def _shapes(relative: Values) -> Named:
+def _shapes(relative: Singles) -> Named:
     """On bins of 1, 4, 16, ...: how wide, lopsided and spiky the curve is, and how it rises and falls."""
     scale = 1
     while relative.shape[1] >= _FEWEST_BINS or scale == 1:
@@ -56,7 +56,7 @@ def _shapes(relative: Values) -> Named:
         scale *= 4
 
 
-def _power(relative: Values) -> Named:
+def _power(relative: Singles) -> Named:
     """The mean power in half-octaves of frequency, numbered in cycles a window, and the strongest period."""
     power = np.abs(fft.rfft(relative - 1)[:, 1:]) ** 2 / relative.shape[1] + _TINY**2
     edges = np.unique(np.round(2 ** np.arange(0, np.log2(power.shape[1]), 0.5)).astype(int)) - 1
@@ -70,7 +70,7 @@ def _power(relative: Values) -> Named:
     yield "spectral_entropy", -(shares * np.log(shares)).sum(axis=1)
 
 
-def _hardness(hard: Values, total: Values, level: Values) -> Named:
+def _hardness(hard: Singles, total: Singles, level: Singles) -> Named:
     share = hard.mean(axis=1, keepdims=True) / level
     excess, change = (hard - share * total) / level, total / level - 1
     yield "hardness", share[:, 0]

@@ -1,9 +1,8 @@
 """Good-time intervals: rows of start and stop."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from kevbench.signal.arrays import Floats
 
 
 def merged(intervals: Floats) -> Floats:

@@ -4,10 +4,10 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from kevbench.signal.arrays import Floats, Rows
 
 
-def cheapest_path(costs: Floats, step_costs: Floats, steps: Floats, count: int | None) -> NDArray[np.intp]:
+def cheapest_path(costs: Floats, step_costs: Floats, steps: Floats, count: int | None) -> Rows:
     """The state at each time, by Viterbi's algorithm over pairs of a state and the set of states used so far.
 
     Being in state s at time t costs `costs[t, s]`. Coming from state r adds `step_costs[t] * steps[r, s]`.

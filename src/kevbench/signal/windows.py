@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
+from kevbench.signal.arrays import Floats, Rows, Singles
 from kevbench.signal.curves import Stretch
 
 _VALUES_PER_BATCH = 2_000_000
@@ -17,8 +18,8 @@ _VALUES_PER_BATCH = 2_000_000
 class Windows:
     """Stands for an array of shape (windows, bands, length). Indexing it copies no values."""
 
-    series: NDArray[np.float32]
-    starts: NDArray[np.intp]
+    series: Singles
+    starts: Rows
     length: int
 
     @classmethod
@@ -66,14 +67,12 @@ class Windows:
         """With all bands added into one."""
         return replace(self, series=self.series.sum(axis=0, keepdims=True))
 
-    def batches(self) -> Iterator[NDArray[np.float32]]:
+    def batches(self) -> Iterator[Singles]:
         size = max(1, _VALUES_PER_BATCH // (self.length * len(self.series)))
         return (np.asarray(self[first : first + size]) for first in range(0, len(self), size))
 
 
-def slide(
-    stretches: Sequence[Stretch], length: int, stride: int
-) -> tuple[Windows, NDArray[np.intp], NDArray[np.float64]]:
+def slide(stretches: Sequence[Stretch], length: int, stride: int) -> tuple[Windows, Rows, Floats]:
     """Windows that each lie within one stretch, with that stretch's number and the window's start time."""
     sizes = np.array([stretch.rates.shape[1] for stretch in stretches])
     offsets = [np.arange(0, size - length + 1, stride) for size in sizes]

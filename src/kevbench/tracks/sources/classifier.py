@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from kevbench.estimators.ensemble import Floats, PooledEnsemble
+from kevbench.estimators.ensemble import PooledEnsemble
+from kevbench.signal.arrays import Floats
 from kevbench.tracks.sources.physics import physical_features
 
 

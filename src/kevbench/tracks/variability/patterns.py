@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from kevbench.signal.curves import Floats
+from kevbench.signal.arrays import Floats
 
 STEP_S = 1 / 32
 

@@ -5,7 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from kevbench.evaluation.classification import PooledClassification
-from kevbench.evaluation.scorer import Floats, Scores
+from kevbench.evaluation.scorer import Scores
+from kevbench.signal.arrays import Floats
 
 _QUIET = ("I", "IX")
 _METRIC = "confusion_I_IX"
