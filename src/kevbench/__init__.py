@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kevbench.api.benchmark import leaderboard, run, ui
     from kevbench.api.catalogue import catalogue, show
+    from kevbench.api.events import bin_events
     from kevbench.api.labels import suspects
     from kevbench.api.matching import match
     from kevbench.api.models import fit, predict
@@ -19,6 +20,7 @@ __all__ = [
     "InputError",
     "Prediction",
     "Scorer",
+    "bin_events",
     "catalogue",
     "fit",
     "leaderboard",
@@ -34,6 +36,7 @@ __all__ = [
 _MODULES = {
     "api.benchmark": ("leaderboard", "run", "ui"),
     "api.catalogue": ("catalogue", "show"),
+    "api.events": ("bin_events",),
     "api.labels": ("suspects",),
     "api.matching": ("match",),
     "api.models": ("fit", "predict"),

@@ -57,6 +57,8 @@ class FileSamples:
     """If `carried` also has rows that could not be used: where in it each sample is."""
     cluster_count: int | None = None
     notes: Sequence[str] = ()
+    objects: Sequence[str] | None = None
+    """The object of each sample, if objects are judged from all their samples."""
 
 
 @dataclass(frozen=True)

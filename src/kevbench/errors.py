@@ -1,11 +1,21 @@
 """The one error that is the caller's to fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """A wrong call or bad input. The message names the cause and the remedy."""
+
+
+@contextmanager
+def blaming(source: object) -> Iterator[None]:
+    """Says which file or argument an error is about, unless it does already."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error) if str(source) in str(error) else f"{source}: {error}") from None
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

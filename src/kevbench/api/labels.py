@@ -8,8 +8,8 @@ import pandas as pd
 
 from kevbench.errors import InputError, suggestion
 from kevbench.evaluation.label_checks import suspect_labels
+from kevbench.io.messages import say
 from kevbench.reporting.standings import make_boards
-from kevbench.runner.progress import say
 from kevbench.runner.store import Store
 
 

@@ -1,7 +1,6 @@
 """Counterpart search for a user's own pair of catalogues."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,7 +10,7 @@ import pandas as pd
 from astropy.table import Table
 from astropy.units import Quantity
 
-from kevbench.errors import InputError, suggestion
+from kevbench.errors import InputError, blaming, suggestion
 from kevbench.io.carried import making_way, typed, with_room_for_gaps
 from kevbench.io.columns import numbers
 from kevbench.io.positions import DEC_NAMES, RA_NAMES, sky_positions
@@ -49,7 +48,7 @@ def match(
         )
     if counterpart == "brightest" and magnitude is None:
         raise InputError("To take the brightest, give 'magnitude': the name of a column of the catalogue.")
-    with _blaming("The sources"):
+    with blaming("The sources"):
         left = _table(sources, source_position)
         ours, errors = sky_positions(left, source_position), None
         if error_arcsec is not None:
@@ -61,7 +60,7 @@ def match(
             errors = np.broadcast_to(np.asarray(given, float), len(left))
             if not (errors[ours.known] > 0).all():
                 raise InputError("every position error must be above zero.")
-    with _blaming("The catalogue"):
+    with blaming("The catalogue"):
         right = _table(catalogue, catalogue_position)
         theirs = sky_positions(right, catalogue_position)
         magnitudes = None if magnitude is None else numbers(right, [magnitude])[magnitude].to_numpy()
@@ -89,11 +88,3 @@ def _table(given: Catalogue, position: Sequence[str] | None) -> pd.DataFrame:
     if isinstance(given, Table):
         return from_astropy(given)
     return typed(read_table(Path(given).expanduser(), position or (*RA_NAMES, *DEC_NAMES)))
-
-
-@contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None

@@ -9,12 +9,13 @@ from pathlib import Path
 from kevbench.dataset import Prediction
 from kevbench.errors import InputError
 from kevbench.io.atomic import replacing
+from kevbench.io.messages import say
 from kevbench.io.tables import check_writable, write_table
 from kevbench.runner.hardware import choose_device
 from kevbench.runner.learners import Classifier
 from kevbench.runner.model import Model, ModelCard, check_destination, load_model, save_model
 from kevbench.runner.prediction import Predictor
-from kevbench.runner.progress import WorkLeft, say
+from kevbench.runner.progress import WorkLeft
 from kevbench.runner.recipe import Recipe
 from kevbench.runner.records import describe_error
 from kevbench.runner.task_data import TaskData
@@ -101,9 +102,7 @@ def predict(
     if not paths:
         raise InputError("Give at least one file to predict.")
     if destination := None if out is None else Path(out).expanduser():
-        if destination.resolve() in (path.resolve() for path in paths):
-            raise InputError(f"{out} is one of the input files. Write the predictions to another.")
-        check_writable(destination)
+        check_writable(destination, paths)
     specs = [find_any(reference) for reference in trust if is_path(reference)]
     types = [str(reference) for reference in trust if not is_path(reference)]
     loaded = load_model(Path(model).expanduser(), [s for s in specs if isinstance(s, MethodSpec)], types)

@@ -5,7 +5,7 @@ import sys
 import time
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from rich.console import Console
@@ -109,6 +109,32 @@ def predict(
     """Apply a model to your files."""
     prediction = kevbench.predict(model, files, out, settings=_parsed(settings), trust=trust or ())
     print(*prediction.notes, f"Wrote {len(prediction.table)} rows to {out}", sep="\n")
+
+
+@app.command("bin")
+def bin_events(
+    file: Annotated[Path, typer.Argument(help="An event file.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The table to write: .csv, .fits, ...")],
+    bin_s: Annotated[float, typer.Option(help="The width of a bin in seconds.")] = 1.0,
+    weight: Literal["counts", "energy"] = "counts",
+    band: Annotated[list[str] | None, typer.Option(metavar="LOW-HIGH", help="In keV. Repeatable.")] = None,
+    radius_arcsec: Annotated[float | None, typer.Option(help="Of the source region.")] = None,
+    ra: Annotated[float | None, typer.Option(help="In degrees. Default: the file's target.")] = None,
+    dec: float | None = None,
+) -> None:
+    """Bin an event file into a light curve."""
+    from kevbench.io.tables import check_writable, write_table
+
+    check_writable(out, [file])
+    try:
+        bands = [(float(low), float(high)) for low, high in (each.split("-") for each in band or ())]
+    except ValueError:
+        raise InputError("--band needs two energies in keV, as in --band 3-10.") from None
+    curve = kevbench.bin_events(
+        file, bin_s, weight=weight, bands_kev=bands, radius_arcsec=radius_arcsec, ra=ra, dec=dec
+    )
+    write_table(curve, out)
+    print(*curve.attrs["notes"], f"Wrote {len(curve)} bins to {out}", sep="\n")
 
 
 @app.command()

@@ -6,9 +6,13 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from kevbench.signal.arrays import Floats
+
 _LONGEST_AFTER_FIRST_LAYER = 128
 _MOST_FREQUENCIES = 32
 _TYPICAL_LEVEL = 3.0
+_STRIDED_STEPS = 30
+_LONGEST_FILTER_STRIDE = 6
 
 
 class Cnn(nn.Module):
@@ -56,3 +60,52 @@ class _FourierBranch(nn.Module):
         power = torch.view_as_real(torch.fft.rfft(curve.float(), norm="ortho")[:, 1:]).square().sum(dim=2)
         features: Tensor = self.layers((power @ self.pooling + 1e-9).log())
         return features
+
+
+class Lstm(nn.Module):
+    """Two bidirectional LSTMs, a plain one and three dense layers, with four dropouts, on z-scored bands.
+
+    With `strided`, a convolution and a mean over short runs of bins first cut the number of steps.
+    """
+
+    centres: Tensor
+    scales: Tensor
+
+    def __init__(
+        self, length: int, classes: int, width: int, centres: Floats, scales: Floats, strided: bool
+    ) -> None:
+        super().__init__()
+        for name, values in (("centres", centres), ("scales", scales)):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32)[:, None], persistent=False)
+        self.front = _StridedFront(len(centres), width, max(1, length // _STRIDED_STEPS)) if strided else None
+        self.first = nn.LSTM(width if strided else len(centres), width, batch_first=True, bidirectional=True)
+        self.second = nn.LSTM(2 * width, width, batch_first=True, bidirectional=True)
+        self.third = nn.LSTM(2 * width, width, batch_first=True)
+        self.dropouts = nn.ModuleList(nn.Dropout(share) for share in (0.3, 0.3, 0.4))
+        self.head = nn.Sequential(
+            nn.Linear(width, width),
+            nn.ReLU(),
+            nn.Dropout(0.3),
+            nn.Linear(width, width),
+            nn.ReLU(),
+            nn.Linear(width, classes),
+        )
+
+    def forward(self, windows: Tensor) -> Tensor:
+        steps = (windows - self.centres) / self.scales
+        steps = (steps if self.front is None else self.front(steps)).transpose(1, 2)
+        for layer, dropout in zip((self.first, self.second, self.third), self.dropouts, strict=True):
+            steps = dropout(layer(steps)[0])
+        logits: Tensor = self.head(steps[:, -1])
+        return logits
+
+
+class _StridedFront(nn.Module):
+    def __init__(self, bands: int, width: int, bins_per_step: int) -> None:
+        super().__init__()
+        stride = min(_LONGEST_FILTER_STRIDE, bins_per_step)
+        self.filters = nn.Conv1d(bands, width, stride, stride)
+        self._filtered_per_step = bins_per_step // stride
+
+    def forward(self, curve: Tensor) -> Tensor:
+        return nn.functional.avg_pool1d(self.filters(curve).relu(), self._filtered_per_step)

@@ -75,6 +75,13 @@ class BoostedTrees(ProbabilityClassifier):
         given = np.asarray(self.booster_.predict(xgboost.DMatrix(X)), float)
         return np.column_stack([1 - given, given]) if given.ndim == 1 else given
 
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the gain of all splits."""
+        gains = self.booster_.get_score(importance_type="total_gain")
+        totals = np.array([gains.get(f"f{place}", 0.0) for place in range(self.n_features_in_)], float)
+        return np.asarray(totals / (totals.sum() or 1))
+
     def _booster_parameters(self) -> dict[str, Any]:
         shared = {name: value for name, value in self.get_params().items() if name not in _OWN_PARAMETERS}
         # Seeding each round makes growing in steps, or beside other boosters, equal to one plain fit.

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from kevbench.estimators.architectures import Cnn
-from kevbench.estimators.base import ProbabilityClassifier
+from kevbench.estimators.architectures import Cnn, Lstm
+from kevbench.estimators.base import ProbabilityClassifier, centres_and_scales
 from kevbench.estimators.holdout import validation_splits
 from kevbench.estimators.training import DeviceWindows, Options, Trainer
 from kevbench.signal.arrays import Floats
 from kevbench.signal.windows import Windows
 
-_ARCHITECTURES = ("cnn", "cnn-fft")
+_ARCHITECTURES = ("cnn", "cnn-fft", "lstm", "lstm-strided")
 _VALIDATION_PARTS = 6
 _WINDOWS_FOR_LEVEL = 256
 
@@ -29,12 +29,16 @@ class NetworkClassifier(ProbabilityClassifier):
     X is `Windows`, or an array of shape (windows, [bands,] length). Without `groups`, each window is one.
 
     patience: epochs without a new lowest error before training stops.
+    windows_per_epoch: a cap on the windows that an epoch draws, and on those that judge it.
     balance: classes are weighted by their frequency to the power of minus this.
     warm_start: a later `fit` to the same data carries on up to `epochs`.
     mixed_precision, cuda_graph: for a GPU only.
 
     After `fit`, `history_` has each epoch's losses and validation error.
     """
+
+    # Models that were saved before this parameter existed lack it.
+    windows_per_epoch: int | None = None
 
     def __init__(
         self,
@@ -52,6 +56,7 @@ class NetworkClassifier(ProbabilityClassifier):
         cuda_graph: bool = True,
         warm_start: bool = False,
         random_state: int | None = None,
+        windows_per_epoch: int | None = None,
     ) -> None:
         self.architecture = architecture
         self.width = width
@@ -67,6 +72,7 @@ class NetworkClassifier(ProbabilityClassifier):
         self.cuda_graph = cuda_graph
         self.warm_start = warm_start
         self.random_state = random_state
+        self.windows_per_epoch = windows_per_epoch
 
     def fit(self, X: Windows | ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         if not (self.warm_start and hasattr(self, "_trainer")):
@@ -75,7 +81,9 @@ class NetworkClassifier(ProbabilityClassifier):
         while len(errors) < self.epochs and (
             not errors or len(errors) - 1 - np.argmin(errors) < self.patience
         ):
-            self.history_["training_loss"].append(self._trainer.epoch(self._training_rows))
+            self.history_["training_loss"].append(
+                self._trainer.epoch(self._training_rows, self.windows_per_epoch)
+            )
             loss, error = self._trainer.evaluate(self._validation_rows)
             self.history_["validation_loss"].append(loss)
             errors.append(error)
@@ -109,6 +117,9 @@ class NetworkClassifier(ProbabilityClassifier):
         self.length_, self.device_ = windows.length, self.device
         some = np.asarray(windows[training[:: len(training) // _WINDOWS_FOR_LEVEL + 1]])
         self.typical_ = float(np.abs(some.sum(axis=1)).mean()) or 1.0
+        self.centres_, self.scales_ = centres_and_scales(np.hstack(list(some)).T.astype(float))
+        if self.windows_per_epoch:
+            validation = validation[:: -(-len(validation) // self.windows_per_epoch)]
         self.history_: dict[str, list[float]] = {
             "training_loss": [],
             "validation_loss": [],
@@ -135,6 +146,11 @@ class NetworkClassifier(ProbabilityClassifier):
     def _network(self, seed: int) -> torch.nn.Module:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
+            if self.architecture.startswith("lstm"):
+                strided = self.architecture == "lstm-strided"
+                return Lstm(
+                    self.length_, len(self.classes_), self.width, self.centres_, self.scales_, strided
+                )
             return Cnn(
                 self.length_,
                 len(self.classes_),

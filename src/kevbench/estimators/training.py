@@ -11,7 +11,7 @@ from kevbench.signal.arrays import Floats, Rows
 from kevbench.signal.windows import Windows
 
 _STEPS_BEFORE_CAPTURE = 3
-_VALUES_PER_PASS = 1_000_000
+_VALUES_PER_PASS = 250_000
 
 
 @dataclass(frozen=True)
@@ -71,18 +71,23 @@ class Trainer:
         )
         self._order = torch.Generator(device).manual_seed(options.seed)
         self._summed_loss = torch.zeros((), device=device)
-        self._steps_taken = 0
+        self._steps_taken = self._epochs_begun = 0
         self._replay: Callable[[Tensor], None] | None = None
 
-    def epoch(self, rows: Tensor) -> float:
+    def epoch(self, rows: Tensor, most: int | None = None) -> float:
         """One pass over those samples, and its mean loss. Batches are equally large, so a few wait."""
-        size = min(self._options.batch_size, len(rows))
-        shuffled = rows[torch.randperm(len(rows), generator=self._order, device=self._device)]
-        batches = shuffled[: len(rows) // size * size].view(-1, size)
+        shuffled = rows[torch.randperm(len(rows), generator=self._order, device=self._device)][:most]
+        size = min(self._options.batch_size, len(shuffled))
+        batches = shuffled[: len(shuffled) // size * size].view(-1, size)
         self.network.train()
         self._summed_loss.zero_()
-        for batch in batches:
-            (self._graphed_step if self._uses_graph else self._step)(batch)
+        self._epochs_begun += 1
+        # Dropout draws from the global generators, which belong to the caller.
+        with torch.random.fork_rng(devices=[rows.device] if rows.is_cuda else []):
+            seed = self._options.seed + self._epochs_begun
+            (torch.cuda.manual_seed if rows.is_cuda else torch.default_generator.manual_seed)(seed)
+            for batch in batches:
+                (self._graphed_step if self._uses_graph else self._step)(batch)
         return float(self._summed_loss) / len(batches)
 
     def evaluate(self, rows: Tensor) -> tuple[float, float]:

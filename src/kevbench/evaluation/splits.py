@@ -41,3 +41,10 @@ def assign_folds(
         for fold, (_, held_out) in enumerate(splitter.split(labels, labels, groups if grouped else None)):
             folds[held_out] = fold
     return np.asarray(pd.factorize(folds, sort=True)[0], np.intp)
+
+
+def even_sample(samples: pd.DataFrame, limit: int) -> Rows:
+    """Up to `limit` rows, in order: each group's first random pick, then each one's second, and so on."""
+    shuffled = np.random.default_rng(0).permutation(len(samples))
+    turns = samples.iloc[shuffled].groupby("group").cumcount().to_numpy()
+    return np.sort(shuffled[np.argsort(turns, kind="stable")[:limit]])

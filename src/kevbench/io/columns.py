@@ -7,7 +7,7 @@ from difflib import get_close_matches
 import numpy as np
 import pandas as pd
 
-from kevbench.errors import InputError
+from kevbench.errors import InputError, suggestion
 from kevbench.signal.arrays import Flags
 
 MISSING = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "none", "null")
@@ -30,6 +30,12 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series | None:
         rivals = " and ".join(f"'{table.columns[i]}'" for i in places)
         raise InputError(f"the columns {rivals} could each be '{name}'. Rename or remove one.")
     return table.iloc[:, places[0]] if places else None
+
+
+def required_column(table: pd.DataFrame, name: str) -> pd.Series:
+    if (column := find_column(table, name)) is None:
+        raise InputError(f"no column '{name}'. {suggestion(name, map(str, table.columns))}")
+    return column
 
 
 def find_any_column(table: pd.DataFrame, spellings: Sequence[str]) -> pd.Series | None:

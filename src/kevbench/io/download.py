@@ -12,7 +12,16 @@ from kevbench.errors import InputError
 from kevbench.specs.task import PinnedFile
 
 GITHUB = "https://raw.githubusercontent.com"
-_TIMEOUT_S = 30
+TIMEOUT_S = 30
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("KEVBENCH_CACHE") or pooch.os_cache("kevbench")).expanduser()
+
+
+def describe_failure(error: Exception) -> str:
+    response = getattr(error, "response", None)
+    return "no connection" if response is None else f"HTTP status {response.status_code}"
 
 
 def fetch(file: PinnedFile) -> Path:
@@ -22,7 +31,6 @@ def fetch(file: PinnedFile) -> Path:
     is_web = base.startswith(("http://", "https://"))
     source = f"{base}/{quote(file.path)}" if is_web else str(Path(base).expanduser() / file.path)
     source = file.url if file.url and not mirror else source
-    cache = Path(os.environ.get("KEVBENCH_CACHE") or pooch.os_cache("kevbench")).expanduser()
     pooch.get_logger().setLevel("WARNING")
     try:
         return Path(
@@ -30,12 +38,12 @@ def fetch(file: PinnedFile) -> Path:
                 source,
                 known_hash=f"{algorithm}:{checksum}",
                 fname=f"{checksum[:12]}-{PurePosixPath(file.path).name}",
-                path=cache,
-                downloader=pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_S) if is_web else _copy,
+                path=cache_folder(),
+                downloader=pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_S) if is_web else _copy,
             )
         )
     except requests.RequestException as error:
-        cause = "no connection" if error.response is None else f"HTTP status {error.response.status_code}"
+        cause = describe_failure(error)
         raise InputError(
             f"Could not download {source}: {cause}. Check the network and try again, or set "
             "KEVBENCH_MIRROR to a folder or URL that holds the file. The simulated tasks need no network."

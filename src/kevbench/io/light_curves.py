@@ -1,7 +1,6 @@
 """Reads a light curve from an OGIP FITS file or from columns of a table."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,13 +12,12 @@ from kevbench.errors import InputError
 from kevbench.io import ogip
 from kevbench.io.columns import find_any_column, numbers
 from kevbench.io.dates import to_mjd
-from kevbench.io.tables import check_size, ending, read_table
+from kevbench.io.tables import read_table
 from kevbench.io.units import factor, stated_unit
 from kevbench.signal.arrays import Floats
 from kevbench.signal.curves import Stretch, stretches
 from kevbench.signal.good_time import good_seconds
 
-FITS_ENDINGS = (".lc", ".fits", ".fit", ".fts", ".flc")
 _TIME_NAMES = ("time", "t", "met", "seconds")
 _DATE_NAMES = ("mjd", "jd", "date", "utc")
 _RATE_NAMES = ("rate", "count_rate", "counts/s", "cps", "flux", "total")
@@ -58,7 +56,7 @@ class TextLayout:
 
 
 def read_light_curve(path: Path, layout: TextLayout | None = None) -> LightCurve:
-    if ending(path) not in FITS_ENDINGS:
+    if not ogip.is_fits(path):
         expected = [
             *_TIME_NAMES,
             *_DATE_NAMES,
@@ -67,32 +65,16 @@ def read_light_curve(path: Path, layout: TextLayout | None = None) -> LightCurve
             *(n for names in _BAND_NAMES for n in names),
         ]
         return _from_table(read_table(path, expected, may_lack_header=True), layout or TextLayout())
-    from astropy.io import fits
-    from astropy.utils.exceptions import AstropyWarning
-
-    check_size(path)
-    try:
-        with (
-            warnings.catch_warnings(action="ignore", category=AstropyWarning),
-            fits.open(path, memmap=False) as hdus,
-        ):
-            return _from_fits(hdus)
-    except InputError:
-        raise
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot read {path} as FITS; it may be cut short: {error}") from None
+    with ogip.opened(path) as hdus:
+        return _from_fits(hdus)
 
 
 def _from_fits(hdus: Any) -> LightCurve:
-    found = [
-        (table, name)
-        for name in ("RATE", "COUNT_RATE", "COUNTS")
-        for table in ogip.tables_with(hdus, "TIME", name)
-    ]
+    found = [(table, name) for name in ogip.RATE_COLUMNS for table in ogip.tables_with(hdus, "TIME", name)]
     if not found:
-        raise InputError("it has no table with TIME and RATE or COUNTS. If it lists events, bin them first.")
+        raise InputError("it has no table of events, nor one with TIME and RATE or COUNTS.")
     table, name = found[0]
-    header, columns = table.header, {column.upper() for column in table.columns.names}
+    header, columns = table.header, ogip.column_names(table)
     times = ogip.mission_seconds(table, "TIME")
     if "TIMEDEL" in header:
         bin_s = ogip.header_seconds(table, float(header["TIMEDEL"]), "TIME")

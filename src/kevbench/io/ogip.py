@@ -1,12 +1,68 @@
-"""Times and good-time intervals in FITS files, by the OGIP conventions."""
+"""FITS files, their times and their good-time intervals, by the OGIP conventions."""
 
+import gzip
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from kevbench.errors import InputError
+from kevbench.io.tables import check_size
 from kevbench.io.units import factor
 from kevbench.signal.arrays import Floats
 from kevbench.signal.good_time import merged
+
+RATE_COLUMNS = ("RATE", "COUNT_RATE", "COUNTS")
+_GZIP_START = b"\x1f\x8b"
+_UNREADABLE = (OSError, EOFError, ValueError, TypeError, zlib.error)
+
+
+def is_fits(path: Path) -> bool:
+    """By its content, since the missions end their files' names in many ways, or not at all."""
+    check_size(path)
+    try:
+        with gzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
+            return file.read(9) == b"SIMPLE  ="
+    except _UNREADABLE as error:
+        raise InputError(f"Cannot read {path}; it may be cut short: {error}") from None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """The file's tables. One that is cut short anywhere is refused, since its good times come last."""
+    from astropy.io import fits
+    from astropy.utils.exceptions import AstropyWarning
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+            warnings.filterwarnings("error", "File may have been truncated|Error validating header")
+            with fits.open(path, lazy_load_hdus=False, decompress_in_memory=True) as hdus:
+                yield hdus
+    except InputError:
+        raise
+    except (*_UNREADABLE, AstropyWarning) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"Cannot read {path} as FITS; it may be cut short: {cause}") from None
+
+
+def _is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == _GZIP_START
+
+
+def keyword(hdus: Any, table: Any, *names: str) -> Any:
+    """The first of these that the table has, or else the primary header."""
+    headers = (table.header, hdus[0].header)
+    return next((header[name] for header in headers for name in names if name in header), None)
+
+
+def column_names(table: Any) -> set[str]:
+    return {name.upper() for name in table.columns.names}
 
 
 def split_keyword(header: Any, whole: str, stem: str) -> float | None:
@@ -25,29 +81,28 @@ def header_seconds(table: Any, value: float, column: str) -> float:
     return value * seconds_per(table.header.get("TIMEUNIT") or table.columns[column].unit)
 
 
-def values_of(table: Any, name: str) -> Floats:
+def values_of(table: Any, name: str, kind: type = float) -> NDArray[Any]:
     """One row a band, with NaN for the column's null value."""
     stored, column = table.data[name], table.columns[name]
-    values = np.array(stored, float)
+    values: NDArray[Any] = np.array(stored, kind)
     if isinstance(column.null, int):
         values[stored == column.null * (column.bscale or 1) + (column.bzero or 0)] = np.nan
     return values.reshape(len(values), -1).T
 
 
-def column_seconds(table: Any, name: str) -> Floats:
-    unit = table.columns[name].unit or table.header.get("TIMEUNIT")
-    return np.asarray(np.asarray(table.data[name], float) * seconds_per(unit))
-
-
 def mission_seconds(table: Any, name: str) -> Floats:
     """A column of times, with the TIMEZERO of its own table added."""
-    zero = split_keyword(table.header, "TIMEZERO", "TIMEZER") or 0.0
-    return np.asarray(column_seconds(table, name) + header_seconds(table, zero, name))
+    times = np.array(table.data[name], float)
+    if (scale := seconds_per(table.columns[name].unit or table.header.get("TIMEUNIT"))) != 1:
+        times *= scale
+    if zero := split_keyword(table.header, "TIMEZERO", "TIMEZER"):
+        times += header_seconds(table, zero, name)
+    return times
 
 
 def tables_with(hdus: Any, *columns: str) -> list[Any]:
     tables = (hdu for hdu in hdus if hasattr(hdu, "columns"))
-    return [table for table in tables if set(columns) <= {name.upper() for name in table.columns.names}]
+    return [table for table in tables if set(columns) <= column_names(table)]
 
 
 def good_time_intervals(hdus: Any) -> Floats | None:

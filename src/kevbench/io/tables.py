@@ -84,7 +84,9 @@ def from_astropy(table: "Table") -> pd.DataFrame:
     return result
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, inputs: Sequence[Path]) -> None:
+    if path.resolve() in (each.resolve() for each in inputs):
+        raise InputError(f"{path} is one of the input files. Write to another.")
     if path.suffix.lower() not in _WRITTEN:
         raise InputError(
             f"Cannot tell which format {path} should have. End it in one of: {', '.join(_WRITTEN)}."

@@ -13,6 +13,7 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
 from kevbench.evaluation.scorer import Artifacts
 from kevbench.io.tables import write_table
+from kevbench.reporting.explanations import explanation_artifacts
 from kevbench.reporting.figures import training_figure, tuning_figure
 from kevbench.reporting.leaderboard import score_rows
 from kevbench.reporting.standings import Board, Result
@@ -128,9 +129,11 @@ def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> 
         artifacts["tuning.png"] = tuning_figure(result.cells, metric, metric in scorer.losses, title)
     if any(cell.curves for cell in result.cells):
         artifacts["training.png"] = training_figure(result.cells, title)
+    if explanations := [cell.explanation for cell in result.cells if cell.explanation]:
+        artifacts |= explanation_artifacts(explanations, title)
     _write(folder, artifacts)
     folds = [
-        cell.model_dump(exclude={"trials"}) | {"packages": store.code(name).packages}
+        cell.model_dump(exclude={"trials", "explanation"}) | {"packages": store.code(name).packages}
         for name, cell in zip(result.entry.cells, result.cells, strict=True)
     ]
     (folder / "folds.json").write_text(json.dumps(folds, indent=1, default=str))

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from kevbench.dataset import Inputs
+from kevbench.runner.explaining import explain
 from kevbench.runner.hardware import describe_hardware
 from kevbench.runner.jobs import Cell, Finished
 from kevbench.runner.learners import learns_from
@@ -57,6 +58,7 @@ def _run(cell: Cell) -> Finished:
         trials=trials,
         costs=meter.report(device),
         curves=_curves(learner.estimator),
+        explanation=explain(learner, train, test) if cell.task.explain else None,
         device=device,
         hardware=describe_hardware(device),
         warnings=sorted({f"{warning.category.__name__}: {warning.message}" for warning in caught or ()}),

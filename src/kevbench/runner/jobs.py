@@ -30,8 +30,10 @@ class Cell:
     @cached_property
     def key(self) -> str:
         """Changes with everything that decides the result, except the code, which the store checks."""
-        task = self.task.model_dump(include={"track", "kind", "scorer", "primary_metric", "inner_folds"})
-        method = self.method.model_dump(exclude={"name", "description", "folder"})
+        task = self.task.model_dump(
+            include={"track", "kind", "scorer", "primary_metric", "inner_folds", "tuning_samples", "explain"}
+        )
+        method = self.method.model_dump(exclude={"name", "description", "folder", "development"})
         # The sampler draws parameters in the order in which they are written.
         order = list(self.method.search)
         run = [self.data_digest, self.fold.number, self.grouped, self.trials, self.seed, self.device]

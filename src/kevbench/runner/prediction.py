@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from kevbench.dataset import FileSamples, Inputs, Prediction
 from kevbench.errors import InputError, suggestion
+from kevbench.evaluation.objects import verdicts
 from kevbench.io.carried import making_way, with_room_for_gaps
 from kevbench.io.columns import numbers
 from kevbench.io.tables import read_table
@@ -22,6 +23,8 @@ from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import find
 from kevbench.specs.imports import load_object
 from kevbench.specs.task import TaskSpec
+
+_MOST_OBJECTS_LISTED = 100
 
 
 class Predictor:
@@ -65,6 +68,7 @@ class Predictor:
         try:
             read = self.reader(path, self.settings, **self.options) if self.reader else self._read_table(path)
             ours = Prediction(self._apply_model(read))
+            judged = _object_notes(read, ours.table)
             if self.presenter:
                 ours = self.presenter(path, read.inputs, ours.table, self.settings)
         except ValueError as error:
@@ -76,14 +80,17 @@ class Predictor:
                 table["cluster"] = table["cluster"].fillna(-1).astype(int)
         table = pd.concat([_making_way(carried, list(table)), table], axis=1)
         table.attrs = carried.attrs
-        return Prediction(table, [*read.notes, *ours.notes], ours.figures)
+        return Prediction(table, [*read.notes, *judged, *ours.notes], ours.figures)
 
     def _read_table(self, path: Path) -> FileSamples:
         table = read_table(path, self.card.columns)
         return FileSamples(numbers(table, self.card.columns).reset_index(drop=True), table)
 
     def _apply_model(self, read: FileSamples) -> pd.DataFrame:
-        samples = pd.DataFrame({"group": np.arange(len(read.inputs)), "episode": 0})
+        groups = (
+            np.arange(len(read.inputs)) if read.objects is None else pd.Index(read.objects).factorize()[0]
+        )
+        samples = pd.DataFrame({"group": groups, "episode": 0})
         if read.cluster_count is not None:
             if not self.card.cluster_count_parameter:
                 raise InputError(
@@ -103,6 +110,18 @@ class Predictor:
         return (
             features[self.card.features] if self.card.features and self.card.kind == "classify" else features
         )
+
+
+def _object_notes(read: FileSamples, predictions: pd.DataFrame) -> list[str]:
+    if read.objects is None:
+        return []
+    codes, names = pd.Index(read.objects).factorize()
+    notes = []
+    for code, verdict in verdicts(predictions, codes)[:_MOST_OBJECTS_LISTED].iterrows():
+        chance = f", probability {p:.2f}" if (p := verdict.get(f"p_{verdict['label']}")) else ""
+        notes.append(f"{names[code]} as a whole: {verdict['label']}{chance}.")
+    more = len(names) - len(notes)
+    return [*notes, f"... and {more} more objects."] if more else notes
 
 
 def _task_with_code(card: ModelCard, own_tasks: Sequence[TaskSpec]) -> TaskSpec | None:

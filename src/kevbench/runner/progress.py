@@ -8,9 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-
-def say(message: str) -> None:
-    Console(stderr=True).print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+from kevbench.io.messages import say
 
 
 class WorkLeft:

@@ -35,6 +35,14 @@ class Code(Record):
     """Digests of kevbench's own modules, by their path in the package, and of a user's files."""
 
 
+class Explanation(Record):
+    importances: dict[str, float]
+    rows: list[list[float]]
+    """The features of some test samples."""
+    shap: dict[str, list[list[float]]]
+    """For each class, those samples' SHAP values."""
+
+
 class CellRecord(Record):
     parameters: dict[str, Any]
     trials: list[Trial]
@@ -44,6 +52,7 @@ class CellRecord(Record):
     warnings: list[str]
     curves: dict[str, list[float]] = Field(default_factory=dict)
     """The final fit's `history_`: a value for each epoch."""
+    explanation: Explanation | None = None
 
 
 class Failure(Record):

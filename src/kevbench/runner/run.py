@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from kevbench.io.messages import say
 from kevbench.runner.executor import run_cells
 from kevbench.runner.jobs import Cell
 from kevbench.runner.plan import Plan
-from kevbench.runner.progress import WorkLeft, say
+from kevbench.runner.progress import WorkLeft
 from kevbench.runner.records import Entry, Failure, TaskFacts
 from kevbench.runner.store import Store
 from kevbench.runner.task_data import TaskData

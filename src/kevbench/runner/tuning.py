@@ -12,7 +12,7 @@ from optuna.trial import TrialState
 
 from kevbench.errors import InputError
 from kevbench.evaluation.scorer import load_scorer
-from kevbench.evaluation.splits import assign_folds
+from kevbench.evaluation.splits import assign_folds, even_sample
 from kevbench.runner.learners import Learner, learns_from
 from kevbench.runner.recipe import Recipe
 from kevbench.runner.records import Trial, describe_error
@@ -57,6 +57,8 @@ class _Search:
         self.metric = task.primary_metric
         self.scorer = load_scorer(task.scorer, task.folder)
         self.sign = -1 if self.metric in self.scorer.losses else 1
+        if task.tuning_samples and task.kind == "classify" and not recipe.method.track:
+            train = train.subset(even_sample(train.samples, task.tuning_samples))
         folds = assign_folds(train.samples, task.kind, task.inner_folds, grouped)
         self.splits = [
             (train.subset(np.flatnonzero(folds != fold)), train.subset(np.flatnonzero(folds == fold)))

@@ -13,6 +13,7 @@ from kevbench.signal.windows import Windows
 Named = Iterator[tuple[str, NDArray[np.floating]]]
 _PERCENTILES = (5, 25, 50, 75, 95)
 _FEWEST_BINS = 16
+_STRONGEST = 3
 _TINY = 1e-9
 
 
@@ -32,6 +33,21 @@ def window_features(windows: Windows) -> pd.DataFrame:
             named |= dict(_hardness(batch[:, -1], total, level))
         tables.append(pd.DataFrame(named))
     return brightness_quantiles(windows).join(pd.concat(tables, ignore_index=True))
+
+
+def fourier_features(windows: Windows) -> pd.DataFrame:
+    """Of the first band over its mean: power by half-octave, and the strongest coefficients."""
+    tables = []
+    for batch in windows.batches():
+        relative = batch[:, 0] / (np.abs(batch[:, 0].mean(axis=1, keepdims=True)) + _TINY)
+        amplitudes = np.abs(fft.rfft(relative - 1, norm="forward")[:, 1:])
+        named = dict(_power(relative))
+        for rank in range(1, _STRONGEST + 1):
+            rows, places = np.arange(len(batch)), amplitudes.argmax(axis=1)
+            named |= {f"amplitude_{rank}": 2 * amplitudes[rows, places], f"cycles_{rank}": places + 1.0}
+            amplitudes[rows, places] = 0
+        tables.append(pd.DataFrame(named))
+    return pd.concat(tables, ignore_index=True)
 
 
 def _shapes(relative: Singles) -> Named:

@@ -5,14 +5,14 @@ import numpy as np
 from kevbench.signal.arrays import Floats
 
 
-def merged(intervals: Floats) -> Floats:
-    """In order, with those that overlap or touch joined and empty ones dropped."""
+def merged(intervals: Floats, across_s: float = 0.0) -> Floats:
+    """In order, with those that overlap or lie that close joined, and empty ones dropped."""
     kept = intervals[intervals[:, 1] > intervals[:, 0]]
     if not len(kept):
         return kept
     starts, stops = kept[np.argsort(kept[:, 0])].T
     reach = np.maximum.accumulate(stops)
-    is_first = np.r_[True, starts[1:] > reach[:-1]]
+    is_first = np.r_[True, starts[1:] > reach[:-1] + across_s]
     return np.column_stack([starts[is_first], reach[np.r_[is_first[1:], True]]])
 
 

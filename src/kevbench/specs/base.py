@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from kevbench.errors import suggestion
 
 Kind = Literal["classify", "cluster"]
+InputKind = Literal["rows", "windows"]
 Scalar = bool | int | float | str
 Settings = dict[str, Scalar]
 ImportPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)*[.:]\w+$")]

@@ -100,6 +100,10 @@ def _read(path: Path) -> dict[str, Any]:
 def _load(kind: type[S], path: Path) -> S:
     content = {"name": path.stem, **_read(path), "folder": None}
     builtin_paths = _builtin_paths(kind)
+    if kind is TaskSpec and isinstance(owner := content.get("files"), str):
+        if owner not in builtin_paths:
+            raise InputError(f"{path}: 'files' names no built-in task. {suggestion(owner, builtin_paths)}")
+        content["files"] = _read(builtin_paths[owner]).get("files", {})
     if path.resolve() not in builtin_paths.values():
         content["folder"] = path.resolve().parent
         if str(content["name"]) in builtin_paths:

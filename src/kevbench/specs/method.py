@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self, get_args
 from pydantic import Field, PositiveInt, model_validator
 
 from kevbench.errors import suggestion
-from kevbench.specs.base import ImportPath, Kind, Scalar, Section, Spec
+from kevbench.specs.base import ImportPath, InputKind, Kind, Scalar, Section, Spec
 from kevbench.specs.task import TaskSpec
 
 Parameters = dict[str, Any]
@@ -71,6 +71,8 @@ class MethodSpec(Spec):
     estimator: ImportPath
     track: str | None = None
     """Set for a method that takes one track's raw inputs instead of any task's features."""
+    inputs: InputKind | None = None
+    """Set if it takes only one kind of its track's inputs."""
     preprocess: Preprocess = "none"
     cluster_count_parameter: str | None = None
     cuda: bool = False
@@ -109,4 +111,6 @@ class MethodSpec(Spec):
             return f"the task is to {task.kind}, not to {self.kind}"
         if self.track not in (None, task.track):
             return f"only for the {self.track} track"
+        if self.inputs not in (None, task.inputs):
+            return f"it takes {self.inputs}, and the task has {task.inputs}"
         return None

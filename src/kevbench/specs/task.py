@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, TypeAdapter, ValidationError, model_validator
+from pydantic import Field, PositiveInt, TypeAdapter, ValidationError, model_validator
 
 from kevbench.errors import InputError, suggestion
-from kevbench.specs.base import ImportPath, Kind, Scalar, Section, Settings, Spec
+from kevbench.specs.base import ImportPath, InputKind, Kind, Scalar, Section, Settings, Spec
 
 FoldCount = Annotated[int, Field(ge=2)]
 
@@ -82,6 +82,7 @@ class TaskSpec(Spec):
     caveat: str = ""
     """A few words that go wherever the task's scores are shown."""
     builder: ImportPath
+    inputs: InputKind = "rows"
     features: ImportPath | None = None
     reader: ImportPath | None = None
     presenter: ImportPath | None = None
@@ -90,6 +91,10 @@ class TaskSpec(Spec):
     primary_metric: str
     folds: FoldCount | Literal["each-group"] = 5
     inner_folds: FoldCount = 3
+    tuning_samples: PositiveInt | None = None
+    """Table methods are tuned on at most this many samples, drawn evenly from the groups."""
+    explain: bool = False
+    """Whether tree models' importances and SHAP values are kept."""
     controls: tuple[str, ...] = ()
     """Methods that show what a score is worth. They join every run of the task."""
     recommended: str

@@ -13,7 +13,7 @@ from kevbench.dataset import Dataset
 from kevbench.errors import InputError
 from kevbench.signal.curves import Stretch, stretches
 from kevbench.specs.base import Settings
-from kevbench.tracks.variability.windowing import windows_dataset
+from kevbench.tracks.variability.windowing import mcrab_dataset
 
 _BLOCKS = 4
 _TWELVE_CURVES_BIN_S = 0.1
@@ -33,7 +33,7 @@ def twelve_curves(settings: Settings, files: dict[str, Path]) -> Dataset:
             start = sum(map(len, parts[:fold])) * _TWELVE_CURVES_BIN_S
             blocks.append(Stretch(start, _TWELVE_CURVES_BIN_S, rates[None]))
             about.append((label, label, f"{label} block {fold}", fold))
-    return windows_dataset(blocks, pd.DataFrame(about, columns=["name", "label", "group", "fold"]), settings)
+    return mcrab_dataset(blocks, pd.DataFrame(about, columns=["name", "label", "group", "fold"]), settings)
 
 
 def archive(settings: Settings, files: dict[str, Path]) -> Dataset:
@@ -49,7 +49,7 @@ def archive(settings: Settings, files: dict[str, Path]) -> Dataset:
     if not pieces:
         raise InputError("The archive has no member named like classified_lcs/grs1915_lc1.txt.")
     table = pd.DataFrame(about, columns=["name", "label", "first", "last"])
-    return windows_dataset(pieces, table[["name", "label"]].assign(group=_observations(table)), settings)
+    return mcrab_dataset(pieces, table[["name", "label"]].assign(group=_observations(table)), settings)
 
 
 def _members(path: Path) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from kevbench.dataset import Dataset
 from kevbench.signal.curves import Stretch
 from kevbench.specs.base import Settings
 from kevbench.tracks.variability.patterns import STEP_S, pattern
-from kevbench.tracks.variability.windowing import windows_dataset
+from kevbench.tracks.variability.windowing import mcrab_dataset
 
 FINEST_BIN_S = 0.125
 _COURT_BIN_S = 0.5
@@ -54,7 +54,7 @@ def build(settings: Settings, files: dict[str, Path]) -> Dataset:
     observations.sort(key=lambda observation: observation[0].start_s)
     names = [f"sim-{number:03}" for number in range(len(observations))]
     about = pd.DataFrame({"name": names, "label": [label for _, label in observations], "group": names})
-    return windows_dataset([stretch for stretch, _ in observations], about, settings)
+    return mcrab_dataset([stretch for stretch, _ in observations], about, settings)
 
 
 def _intrinsic_rms(rate: float, rms: float) -> float:

@@ -1,0 +1,51 @@
+"""A light curve from an event file."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from kevbench.errors import InputError, blaming, suggestion
+from kevbench.io.events import region_of
+from kevbench.io.series import Binning, Weight, holds_events, read_series
+
+
+def bin_events(
+    file: str | PathLike[str],
+    bin_s: float = 1.0,
+    *,
+    weight: Weight = "counts",
+    bands_kev: Sequence[tuple[float, float]] = (),
+    radius_arcsec: float | None = None,
+    ra: float | None = None,
+    dec: float | None = None,
+) -> pd.DataFrame:
+    """Each bin's start `time` and `rate`, or `rate_<low>_<high>` for each band, in counts or keV a second.
+
+    `radius_arcsec` keeps the events around `ra` and `dec`, or around the file's target. `attrs["notes"]` says
+    what was selected and assumed.
+    """
+    if not 0 < bin_s < np.inf:
+        raise InputError(f"'bin_s' must be above 0 seconds, not {bin_s:g}.")
+    if weight not in get_args(Weight):
+        raise InputError(f"'weight' cannot be '{weight}'. {suggestion(weight, get_args(Weight))}")
+    if any(not low < high for low, high in bands_kev):
+        raise InputError(f"Each energy band must run from low to high, unlike {list(bands_kev)}.")
+    path = Path(file).expanduser()
+    binning = Binning(bin_s, weight, bands_kev, region_of(radius_arcsec, ra, dec))
+    with blaming(path):
+        if not holds_events(path):
+            raise InputError("it is not a FITS file with a table of events.")
+        series = read_series(path, binning)
+        if not series.stretches:
+            raise InputError(f"none of its good times is as long as a bin of {bin_s:g} s.")
+    names = [f"rate_{low:g}_{high:g}" for low, high in bands_kev] or ["rate"]
+    times = np.concatenate([s.start_s + bin_s * np.arange(s.rates.shape[1]) for s in series.stretches])
+    rates = np.concatenate([stretch.rates for stretch in series.stretches], axis=1)
+    table = pd.DataFrame({"time": times, **dict(zip(names, rates, strict=True))}, copy=False)
+    unit = "keV / s" if weight == "energy" else "ct / s"
+    table.attrs = {"units": {"time": "s", **dict.fromkeys(names, unit)}, "notes": list(series.notes)}
+    return table

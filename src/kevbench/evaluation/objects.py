@@ -1,0 +1,54 @@
+"""Scores for objects that are each judged from many rows."""
+
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from kevbench.errors import InputError
+from kevbench.evaluation.classification import PooledClassification
+from kevbench.evaluation.scorer import Artifacts, Scorer, Scores
+from kevbench.signal.arrays import Floats, Rows
+
+
+def verdicts(predictions: pd.DataFrame, objects: Rows) -> pd.DataFrame:
+    """Each object's `label` and mean `p_<class>`. Without probabilities, each row has one vote."""
+    probabilities = predictions.filter(regex="^p_")
+    votes = probabilities if probabilities.shape[1] else pd.get_dummies(predictions["label"], prefix="p")
+    means = votes.astype(float).fillna(0).groupby(objects).mean().sort_index(axis=1)
+    return pd.concat([means.idxmax(axis=1).str[2:].rename("label"), means[probabilities.columns]], axis=1)
+
+
+class ByObject(Scorer):
+    """Each group is one object with one class. The scores of the single rows are named `row_*`."""
+
+    headline: ClassVar[tuple[str, ...]] = (*Scorer.headline, "row_accuracy")
+    losses: ClassVar[frozenset[str]] = Scorer.losses | {"row_log_loss"}
+    ranges: ClassVar[dict[str, tuple[float, float]]] = Scorer.ranges | {"row_log_loss": (0, np.inf)}
+
+    def __init__(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> None:
+        super().__init__(predictions, truth)
+        by_object = truth.filter(["group", "label", "fold"]).groupby(self.group_codes)
+        if (is_mixed := by_object["label"].nunique() > 1).any():
+            raise InputError(f"Object '{self.group_names[is_mixed.argmax()]}' has rows of several classes.")
+        self._rows = PooledClassification(predictions, truth)
+        self._objects = PooledClassification(
+            verdicts(predictions, self.group_codes), by_object.first().assign(id=self.group_names)
+        )
+
+    def weighted(self, weights: Floats) -> Scores:
+        rows = {
+            f"row_{name}": values for name, values in self._rows.weighted(weights).items() if "/" not in name
+        }
+        return self._objects.weighted(weights) | rows
+
+    @property
+    def group_sizes(self) -> Floats:
+        return self._objects.group_sizes
+
+    def confusion(self) -> pd.DataFrame:
+        return self._objects.confusion()
+
+    def artifacts(self, title: str) -> Artifacts:
+        known = pd.DataFrame({"object": self.group_names, "truth": self._objects.truth["label"]})
+        return super().artifacts(title) | {"objects.csv": known.join(self._objects.predictions)}

@@ -1,0 +1,72 @@
+"""A task from a list of NuSTAR observations, whose cleaned event files come from HEASARC."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from kevbench.dataset import Dataset
+from kevbench.errors import InputError, blaming
+from kevbench.io.columns import required_column
+from kevbench.io.download import cache_folder
+from kevbench.io.messages import say
+from kevbench.io.names import one_spelling
+from kevbench.io.resuming import download
+from kevbench.io.series import read_series
+from kevbench.io.tables import read_table
+from kevbench.specs.base import Settings
+from kevbench.tracks.compact.photons import Observation, binning_of, observations_dataset
+
+HEASARC = "https://heasarc.gsfc.nasa.gov/FTP/nustar/data/obs"
+EXAMPLE = Path(__file__).with_name("paper_targets.csv")
+_COLUMNS = ("obsid", "object", "label")
+
+
+def build(settings: Settings, files: dict[str, Path]) -> Dataset:
+    if not settings["observations"]:
+        raise InputError(
+            f"This task needs your list of observations: --set observations=FILE. To start from the paper's "
+            f"targets, copy {EXAMPLE} and fill in their ObsIDs."
+        )
+    path = Path(str(settings["observations"])).expanduser()
+    with blaming(path):
+        listed = _read_list(path)
+    if not (observations := list(_observations(listed, settings))):
+        raise InputError(f"None of the observations in {path} could be used.")
+    return observations_dataset(observations, settings)
+
+
+def _read_list(path: Path) -> pd.DataFrame:
+    table = read_table(path, _COLUMNS)
+    listed = pd.DataFrame({name: one_spelling(required_column(table, name)) for name in _COLUMNS})
+    if listed["obsid"].isna().all():
+        raise InputError("it has no ObsID. Look the objects up in HEASARC's catalogue numaster.")
+    if waiting := sorted(set(listed["object"].dropna()) - set(listed.dropna(subset="obsid")["object"])):
+        say(f"No ObsID is given for {', '.join(waiting)}.")
+    listed = listed.dropna(subset="obsid").drop_duplicates()
+    for is_wrong, fault in (
+        (~listed["obsid"].str.fullmatch(r"[0-9]{11}"), "is not an ObsID of 11 digits"),
+        (listed.isna().any(axis=1), "has no object or no label"),
+        (listed["obsid"].duplicated(), "is listed twice, with another object or label"),
+        (listed.groupby("object")["label"].transform("nunique") > 1, "is of an object with two labels"),
+    ):
+        if is_wrong.any():
+            first = listed[is_wrong].iloc[0]
+            raise InputError(f"'{first['obsid']}' in {table.index.name} {first.name} {fault}.")
+    return listed.sort_values("obsid")
+
+
+def _observations(listed: pd.DataFrame, settings: Settings) -> Iterator[Observation]:
+    archive, binning = os.environ.get("KEVBENCH_HEASARC", HEASARC).rstrip("/"), binning_of(settings)
+    for obsid, name, label in listed.itertuples(index=False):
+        for module in "AB":
+            file = f"nu{obsid}{module}01_cl.evt.gz"
+            path = cache_folder() / "nustar" / file
+            if not download(f"{archive}/{obsid[1:3]}/{obsid[0]}/{obsid}/event_cl/{file}", path):
+                say(f"Left out {file} of {name}: the archive does not have it.")
+                continue
+            try:
+                yield Observation(f"{obsid}{module}", label, name, read_series(path, binning).stretches)
+            except InputError as error:
+                say(f"Left out {path} of {name}: {error}")
