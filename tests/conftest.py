@@ -24,6 +24,7 @@ def isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KEVBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        patch.setenv("KEVBENCH_HEASARC", "unset-in-tests")
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         mirror = os.environ.get("KEVBENCH_MIRROR", "")
         empty = tmp_path_factory.mktemp("empty-mirror")

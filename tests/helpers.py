@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
+from astropy.io import fits
+
 from kevbench.runner.plan import make_plan
 from kevbench.runner.run import carry_out
 from kevbench.runner.store import Store
@@ -9,6 +12,7 @@ from kevbench.runner.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.experiment import ExperimentSpec
 from kevbench.specs.task import TaskSpec
+from kevbench.tracks.compact.simulator import observe
 
 
 def run_entries(out, tasks, methods, trials=0, jobs=2, timeout=None, **more):
@@ -25,6 +29,28 @@ def predictions(store, entry):
 def task_data(name, **settings):
     task = find(TaskSpec, name)
     return TaskData(task, task.resolve(settings))
+
+
+def write_events(path, times, good_times, channels=None, **header):
+    columns = {"EVENTS": [fits.Column("TIME", "D", "s", array=np.array(times, float))]}
+    columns["EVENTS"].append(
+        fits.Column("PI", "J", array=np.full(len(times), 100) if channels is None else channels)
+    )
+    if good_times is not None:
+        starts, stops = np.reshape(good_times, (-1, 2)).T
+        columns["GTI"] = [fits.Column("START", "D", array=starts), fits.Column("STOP", "D", array=stops)]
+    tables = [fits.BinTableHDU.from_columns(each, name=name) for name, each in columns.items()]
+    for table in tables:
+        table.header.update({"TELESCOP": "NuSTAR", **header})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    fits.HDUList([fits.PrimaryHDU(), *tables]).writeto(path)
+    return path
+
+
+def write_observation(path, label, seed):
+    """A simulated object, as a NuSTAR event file."""
+    events = observe(label, np.random.default_rng(seed))
+    return write_events(path, events.times, events.good_times, np.round((events.energies - 1.6) / 0.04))
 
 
 def write_method(folder, name, estimator, rest=""):

@@ -24,6 +24,7 @@ SMALL_TASKS = {
     "sources-sim": {"sources": 200},
     "states-sim": {"outbursts": 3},
     "variability-sim": {"observations": 27, "stride_s": 512},
+    "compact-sim": {"objects": 12, "bin_s": 32, "stride_s": 512},
 }
 every_method = pytest.mark.parametrize("method", builtins(MethodSpec), ids=lambda method: method.name)
 

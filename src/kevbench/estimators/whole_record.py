@@ -56,7 +56,7 @@ class WholeRecord(ProbabilityClassifier):
         ]
         labels = [label for _, label in objects]
         self.members_ = [
-            [clone(member).fit(np.vstack(view), np.repeat(labels, view.shape[1])) for member in own]
+            [clone(member).fit(np.concatenate(view), np.repeat(labels, view.shape[1])) for member in own]
             for view, own in zip(_views(X, objects.values()), members, strict=False)
         ]
         return self
@@ -67,7 +67,7 @@ class WholeRecord(ProbabilityClassifier):
         codes = np.zeros(count, int) if groups is None else pd.factorize(np.asarray(groups))[0]
         views = _views(X, pd.Series(codes).groupby(codes).indices.values())
         votes = [
-            np.mean([member.predict_proba(np.vstack(view)) for member in own], axis=0)
+            np.mean([member.predict_proba(np.concatenate(view)) for member in own], axis=0)
             .reshape(*view.shape[:2], -1)
             .mean(axis=1)
             for view, own in zip(views, self.members_, strict=True)

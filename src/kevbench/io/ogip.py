@@ -93,7 +93,9 @@ def values_of(table: Any, name: str, kind: type = float) -> NDArray[Any]:
 def mission_seconds(table: Any, name: str) -> Floats:
     """A column of times, with the TIMEZERO of its own table added."""
     times = np.array(table.data[name], float)
-    if (scale := seconds_per(table.columns[name].unit or table.header.get("TIMEUNIT"))) != 1:
+    unit = table.columns[name].unit
+    # AstroSat's pipeline marks the ends of its good times as count/s.
+    if (scale := seconds_per(table.header.get("TIMEUNIT") if not unit or "/" in unit else unit)) != 1:
         times *= scale
     if zero := split_keyword(table.header, "TIMEZERO", "TIMEZER"):
         times += header_seconds(table, zero, name)

@@ -32,7 +32,7 @@ def track_points(record: Floats, count: int) -> Floats:
     smooth = uniform_filter1d(record, _SMOOTHED_POINTS, axis=1)
     so_far = np.cumsum(record[0].clip(_TINY))
     places = np.searchsorted(so_far, so_far[-1] * (np.arange(count) + 0.5) / count)
-    return np.vstack([smooth, np.diff(smooth[1:], axis=0)]).T[places]
+    return np.asarray(np.vstack([smooth, np.diff(smooth[1:], axis=0)]).T[places])
 
 
 def timing_features(intensity: Floats) -> dict[str, float]:

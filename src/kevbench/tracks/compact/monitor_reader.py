@@ -80,7 +80,7 @@ def _values(table: pd.DataFrame, wanted: tuple[str, ...], colour_range: tuple[fl
     for name in wanted[1:]:
         if values[name].dropna().between(*colour_range).mean() < 0.9:
             raise InputError(
-                f"its {name} is often outside {colour_range[0]:g} to {colour_range[1]:g}, so it is not defined "
-                "as in the model's task. MAXI's and the ASM's colours differ."
+                f"its {name} is often outside {colour_range[0]:g} to {colour_range[1]:g}, so it is not "
+                "defined as in the model's task. MAXI's and the ASM's colours differ."
             )
     return values
