@@ -101,10 +101,10 @@ def test_window_statistics(side_by_side, length, stride, size):
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
 def test_strided_lstm(side_by_side, device):
-    """Both get the capped budget of `lstm`, on every fold of compact-sim. Without a colour neither learns."""
+    """Both get the budget of `lstm` and 1,800 bins, of curves that can be learnt within that budget."""
     torch.set_num_threads(1)
-    task = find(TaskSpec, "compact-sim")
-    data = TaskData(task, task.resolve({"hard_kev": 10}))
+    task = find(TaskSpec, "variability-sim")
+    data = TaskData(task, task.resolve({"bin_s": 1, "window_s": 1800, "stride_s": 256}))
     options = find(MethodSpec, "lstm").defaults | {"device": device, "random_state": 0}
 
     def cross_validated(architecture):

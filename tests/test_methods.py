@@ -25,8 +25,13 @@ SMALL_TASKS = {
     "states-sim": {"outbursts": 3},
     "variability-sim": {"observations": 27, "stride_s": 512},
     "compact-sim": {"objects": 12, "bin_s": 32, "stride_s": 512},
+    "bursts-sim": {"injections": 10, "background_s": 280, "high_hz": 256, "mismatch": 0.5},
 }
-every_method = pytest.mark.parametrize("method", builtins(MethodSpec), ids=lambda method: method.name)
+every_method = pytest.mark.parametrize(
+    "method",
+    [form for method in builtins(MethodSpec) for form in method.forms()],
+    ids=lambda method: f"{method.name}-{method.track}",
+)
 
 
 @pytest.fixture(scope="module")

@@ -30,6 +30,7 @@ class Dataset:
 
     Add `fold` to fix the outer folds yourself. To cluster, add `episode` if a group holds several things
     to be clustered apart, and `cluster_count` if methods are told how many clusters the sample's episode has.
+    `for_tuning` marks the episodes that a clusterer is tuned on, if not all.
     """
 
     def __post_init__(self) -> None:

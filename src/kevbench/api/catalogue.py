@@ -58,6 +58,11 @@ def _method_lines(method: MethodSpec) -> Lines:
     if stages := method.stages:
         ending = ", stopping early" if stages.stop_early else ""
         yield "stages", f"trials grow {stages.parameter} through {', '.join(map(str, stages.sizes))}{ending}"
+    for track in method.on:
+        yield (
+            f"on {track}",
+            "\n".join(f"{key}: {text}" for key, text in _method_lines(method.for_track(track)) if text),
+        )
     yield "development", method.development
 
 

@@ -47,6 +47,7 @@ def fit(
     )
     spec, folder = find(TaskSpec, task), Path(out).expanduser()
     chosen = find(MethodSpec, method) if method else find(MethodSpec, spec.recommended, spec.folder)
+    chosen = chosen.for_track(spec.track)
     if reason := chosen.unsuitable_for(spec):
         raise InputError(f"{chosen.name} cannot be fitted to {spec.name}: {reason}.")
     check_destination(folder)

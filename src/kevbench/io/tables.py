@@ -32,7 +32,9 @@ _FORMULA = r"(?!-+$|[+-]?(\d[\d.,:\sdms°'\"]*|\.\d+)?([eE][+-]?\d+)?$)[=+\-@\t\
 _MAYBE_FORMULA = r"(?s)[=+@\t\r]|-.*[^\d.]"
 
 
-def read_table(path: Path, expected: Sequence[str] = (), may_lack_header: bool = False) -> pd.DataFrame:
+def read_table(
+    path: Path, expected: Sequence[str] = (), may_lack_header: bool = False, may_be_empty: bool = False
+) -> pd.DataFrame:
     """The table in a text, ECSV, FITS, VOTable or Parquet file.
 
     Cells of a text file stay text, so that identifiers keep their zeros; `columns.numbers` converts them.
@@ -47,7 +49,7 @@ def read_table(path: Path, expected: Sequence[str] = (), may_lack_header: bool =
         table.index = pd.RangeIndex(1, len(table) + 1, name="row")
     else:
         table = read_text_table(path, expected, may_lack_header)
-    if table.empty:
+    if table.empty and not may_be_empty:
         raise InputError(f"{path} has no rows of data.")
     return table
 
@@ -57,10 +59,10 @@ def ending(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def check_size(path: Path) -> None:
+def check_size(path: Path, may_be_huge: bool = False) -> None:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
+    if path.stat().st_size > MAX_FILE_BYTES and not may_be_huge:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**30} GiB. Split it into parts.")
 
 
@@ -142,7 +144,7 @@ def _write_with_astropy(table: pd.DataFrame, path: Path, file_format: str) -> No
 
     if table.columns.has_duplicates:
         raise ValueError("two columns have one name")
-    vectors = [name for name in table if isinstance(table[name].iloc[0], np.ndarray)]
+    vectors = [name for name in table if len(table) and isinstance(table[name].iloc[0], np.ndarray)]
     with warnings.catch_warnings(action="ignore", category=AstropyWarning):
         converted = Table.from_pandas(table.drop(columns=vectors))
         for name in vectors:

@@ -20,6 +20,7 @@ from kevbench.reporting.standings import Board, Result
 from kevbench.runner.store import Store
 
 _LONGEST_PARAMETER = 6000
+_MOST_ROWS_AS_TEXT = 100_000
 
 
 def log_results(
@@ -115,9 +116,14 @@ def _write(folder: Path, artifacts: Artifacts) -> None:
 
 
 def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> None:
-    scorer, metric = result.scorer, result.entry.task.primary_metric
+    scorer, metric = result.scorer, result.entry.task.tuning_metric or result.entry.task.primary_metric
     known = scorer.truth[["id", "group", "fold", "label"]].rename(columns={"label": "truth"})
-    artifacts = {"predictions.csv": known.join(scorer.predictions), **scorer.artifacts(title)}
+    listed, artifacts = known.join(scorer.predictions), scorer.artifacts(title)
+    if len(listed) <= _MOST_ROWS_AS_TEXT:
+        artifacts["predictions.csv"] = listed
+    else:
+        listed = listed[listed["cluster"] >= 0] if "cluster" in listed else listed
+        listed.to_parquet(folder / "predictions.parquet", index=False)
     if result.entry.trials:
         artifacts["trials.csv"] = pd.json_normalize(
             [

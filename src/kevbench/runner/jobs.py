@@ -31,9 +31,18 @@ class Cell:
     def key(self) -> str:
         """Changes with everything that decides the result, except the code, which the store checks."""
         task = self.task.model_dump(
-            include={"track", "kind", "scorer", "primary_metric", "inner_folds", "tuning_samples", "explain"}
+            include={
+                "track",
+                "kind",
+                "scorer",
+                "primary_metric",
+                "tuning_metric",
+                "inner_folds",
+                "tuning_samples",
+                "explain",
+            }
         )
-        method = self.method.model_dump(exclude={"name", "description", "folder", "development"})
+        method = self.method.model_dump(exclude={"name", "description", "folder", "development", "on"})
         # The sampler draws parameters in the order in which they are written.
         order = list(self.method.search)
         run = [self.data_digest, self.fold.number, self.grouped, self.trials, self.seed, self.device]

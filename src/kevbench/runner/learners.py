@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from kevbench.dataset import Inputs, take
 from kevbench.runner.task_data import Part
 from kevbench.signal.arrays import Floats
 
@@ -72,38 +74,52 @@ class Clusterer:
     preprocessor: Any
     count_parameter: str | None
     device: str = "cpu"
-    _episodes: list[pd.DataFrame] = field(default_factory=list)
+    _table: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def fit(self, part: Part) -> None:
-        self._episodes = [
-            self._cluster(part.subset(rows)).set_axis(rows)
-            for rows in part.samples.groupby("episode").indices.values()
-        ]
+        size, counts = len(part.samples), part.samples.get("cluster_count")
+        columns: dict[str, NDArray[Any]] = {"cluster": np.full(size, -1)}
+        for rows in part.samples.groupby("episode").indices.values():
+            found = self._cluster(
+                take(part.inputs, rows), None if counts is None else int(counts.iloc[rows[0]])
+            )
+            for name, values in found.items():
+                if name not in columns:
+                    columns[name] = np.full(size, np.nan, values.dtype)
+                columns[name][rows] = values
+        self._table = pd.DataFrame(columns)
 
     def predict(self, part: Part) -> pd.DataFrame:
         """For the part that was fitted: `cluster` (-1 is noise), and maybe its `label` and `statistic`."""
-        return pd.concat(self._episodes).loc[range(len(part.samples))].reset_index(drop=True)
+        return self._table
 
-    def _cluster(self, episode: Part) -> pd.DataFrame:
-        estimator, inputs = copy.deepcopy(self.estimator), episode.inputs
-        if self.count_parameter and "cluster_count" in episode.samples:
-            estimator.set_params(**{self.count_parameter: int(episode.samples["cluster_count"].iloc[0])})
+    def _cluster(self, inputs: Inputs, count: int | None) -> dict[str, NDArray[Any]]:
+        estimator = copy.deepcopy(self.estimator)
+        if self.count_parameter and count is not None:
+            estimator.set_params(**{self.count_parameter: count})
         if self.preprocessor:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "n_quantiles")
                 inputs = copy.deepcopy(self.preprocessor).fit_transform(inputs)
-        given = _checked(estimator.fit_predict(inputs), (len(episode.samples),), "fit_predict")
+        given = _checked(estimator.fit_predict(inputs), (len(inputs),), "fit_predict")
         if (given % 1).any():
             raise BadOutputError("fit_predict returned a cluster number that is not whole.")
         self.device = str(getattr(estimator, "device_", "cpu"))
-        table = pd.DataFrame({"cluster": given.astype(np.intp).clip(-1)})
-        for column, attribute in (("label", "cluster_names_"), ("statistic", "cluster_scores_")):
+        clusters = given.astype(np.intp).clip(-1)
+        found: dict[str, NDArray[Any]] = {"cluster": clusters}
+        for column, attribute, kind in (
+            ("label", "cluster_names_", object),
+            ("statistic", "cluster_scores_", float),
+        ):
             if hasattr(estimator, attribute):
-                by_cluster = pd.Series(getattr(estimator, attribute))
-                table[column] = by_cluster.reindex(table["cluster"]).to_numpy()
-                if table[column][table["cluster"] >= 0].isna().any():
+                values = getattr(estimator, attribute)
+                by_cluster = dict(values.items() if hasattr(values, "items") else enumerate(values))
+                numbers, places = np.unique(clusters, return_inverse=True)
+                own = np.array([by_cluster.get(number, np.nan) for number in numbers.tolist()], kind)
+                if (pd.isna(own) if kind is object else ~np.isfinite(own))[numbers >= 0].any():
                     raise BadOutputError(f"{attribute} needs one value for each cluster.")
-        return table
+                found[column] = own[places]
+        return found
 
 
 Learner = Classifier | Clusterer

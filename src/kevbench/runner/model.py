@@ -96,11 +96,12 @@ def load_model(folder: Path, own_methods: Sequence[MethodSpec] = (), own_types: 
         raise InputError(
             f"{file} is missing or damaged. Copy the whole folder again, or fit the model again."
         )
+    own_methods = [form for method in own_methods for form in method.forms()]
     for method in own_methods:
         load_object(method.estimator, method.folder)
     held = skops.io.get_untrusted_types(file=file)
     known = {*_LIBRARY_TYPES, *own_types}
-    methods = [*builtins(MethodSpec), *own_methods]
+    methods = [*(form for method in builtins(MethodSpec) for form in method.forms()), *own_methods]
     if refused := [name for name in held if name not in known and not any(_is_of(name, m) for m in methods)]:
         raise InputError(
             f"{folder} holds types that kevbench does not know: {', '.join(refused)}. If you trust it, "

@@ -45,16 +45,21 @@ def make_plan(experiment: ExperimentSpec) -> Plan:
 
     variants, skipped = [], []
     for task in tasks:
-        reasons = {method.name: method.unsuitable_for(task) for method in named}
+        offered = [method.for_track(task.track) for method in named or builtins(MethodSpec)]
+        reasons = {method.name: method.unsuitable_for(task) for method in offered if named}
         for reason in dict.fromkeys(filter(None, reasons.values())):
             names = ", ".join(name for name in reasons if reasons[name] == reason)
             skipped.append(f"Skipped {names} on {task.name}: {reason}.")
-        if suitable := [m for m in named or builtins(MethodSpec) if not m.unsuitable_for(task)]:
-            methods = _distinct([*suitable, *(find(MethodSpec, name, task.folder) for name in task.controls)])
+        if suitable := [method for method in offered if not method.unsuitable_for(task)]:
+            methods = _distinct([*suitable, *controls_of(task)])
             variants += [Variant(task, settings, methods) for settings in _settings(task, experiment)]
     if not variants:
         raise InputError(" ".join(["There is nothing to run.", *skipped]))
     return Plan(variants, skipped, experiment.trials, experiment.seed)
+
+
+def controls_of(task: TaskSpec) -> list[MethodSpec]:
+    return [find(MethodSpec, name, task.folder).for_track(task.track) for name in task.controls]
 
 
 def _settings(task: TaskSpec, experiment: ExperimentSpec) -> Iterator[Settings]:

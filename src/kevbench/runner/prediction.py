@@ -78,7 +78,8 @@ class Predictor:
             table = table.set_axis(read.predicted_rows).reindex(carried.index)
             if "cluster" in table:
                 table["cluster"] = table["cluster"].fillna(-1).astype(int)
-        table = pd.concat([_making_way(carried, list(table)), table], axis=1)
+        if carried.shape[1]:
+            table = pd.concat([_making_way(carried, list(table)), table], axis=1)
         table.attrs = carried.attrs
         return Prediction(table, [*read.notes, *judged, *ours.notes], ours.figures)
 

@@ -71,6 +71,7 @@ class TaskFacts(Record):
     caveat: str = ""
     scorer: str
     primary_metric: str
+    tuning_metric: str | None = None
     folder: Path | None
 
 

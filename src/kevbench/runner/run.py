@@ -11,12 +11,11 @@ from pathlib import Path
 from kevbench.io.messages import say
 from kevbench.runner.executor import run_cells
 from kevbench.runner.jobs import Cell
-from kevbench.runner.plan import Plan
+from kevbench.runner.plan import Plan, controls_of
 from kevbench.runner.progress import WorkLeft
 from kevbench.runner.records import Entry, Failure, TaskFacts
 from kevbench.runner.store import Store
 from kevbench.runner.task_data import TaskData
-from kevbench.specs.catalogue import find
 from kevbench.specs.imports import module_origin
 from kevbench.specs.method import MethodSpec
 
@@ -63,7 +62,7 @@ class _Pair:
             settings_text=task.settings_text(self.data.settings),
             method=self.method.name,
             estimator=self.method.estimator,
-            is_control=self.method in (find(MethodSpec, name, task.folder) for name in task.controls),
+            is_control=self.method in controls_of(task),
             count_given=bool(self.method.cluster_count_parameter) and "cluster_count" in self.data.samples,
             trials=self.trials,
             seed=self.seed,

@@ -12,7 +12,7 @@ from kevbench.errors import InputError
 from kevbench.evaluation.splits import assign_folds
 from kevbench.io.download import fetch
 from kevbench.runner.digests import digest_of, digest_of_data
-from kevbench.signal.arrays import Rows
+from kevbench.signal.arrays import Flags, Rows
 from kevbench.specs.base import Settings
 from kevbench.specs.imports import load_object
 from kevbench.specs.method import MethodSpec
@@ -90,20 +90,28 @@ class TaskData:
         return self.digest if method.track else self._features_digest
 
     def whole(self, method: MethodSpec) -> Part:
-        return Part(self.inputs_for(method), self._anonymous_samples)
+        whole = Part(self.inputs_for(method), self._anonymous_samples)
+        return whole if self._is_trained_on.all() else whole.subset(np.flatnonzero(self._is_trained_on))
+
+    @cached_property
+    def _is_trained_on(self) -> Flags:
+        if self.task.kind == "cluster" and "for_tuning" in self.samples:
+            return np.asarray(self.samples["for_tuning"], bool)
+        return np.ones(len(self.samples), bool)
 
     @cached_property
     def folds(self) -> list[Fold]:
         samples, folds = self._anonymous_samples, []
         for number in range(self.samples["fold"].max() + 1):
             held_out = (self.samples["fold"] == number).to_numpy()
-            train = samples[~held_out].reset_index(drop=True)
+            train_rows = np.flatnonzero(~held_out & self._is_trained_on)
+            train = samples.iloc[train_rows].reset_index(drop=True)
             test_rows = np.flatnonzero(held_out)
             if self.task.kind == "classify":
                 # In a file sorted by class, the order of the groups would give their classes away.
                 test_rows = test_rows[np.argsort(samples["group"].to_numpy()[test_rows], kind="stable")]
             test = _without_truth(samples.iloc[test_rows]).reset_index(drop=True)
-            folds.append(Fold(number, np.flatnonzero(~held_out), train, test_rows, test))
+            folds.append(Fold(number, train_rows, train, test_rows, test))
         return folds
 
     @cached_property

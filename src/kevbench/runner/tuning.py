@@ -54,7 +54,7 @@ def tune(
 class _Search:
     def __init__(self, task: TaskSpec, recipe: Recipe, train: Part, grouped: bool) -> None:
         self.recipe = recipe
-        self.metric = task.primary_metric
+        self.metric = task.tuning_metric or task.primary_metric
         self.scorer = load_scorer(task.scorer, task.folder)
         self.sign = -1 if self.metric in self.scorer.losses else 1
         if task.tuning_samples and task.kind == "classify" and not recipe.method.track:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from kevbench.errors import suggestion
 
 Kind = Literal["classify", "cluster"]
-InputKind = Literal["rows", "windows"]
+InputKind = Literal["rows", "windows", "tiles"]
 Scalar = bool | int | float | str
 Settings = dict[str, Scalar]
 ImportPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)*[.:]\w+$")]

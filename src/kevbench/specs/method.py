@@ -72,7 +72,7 @@ class MethodSpec(Spec):
     track: str | None = None
     """Set for a method that takes one track's raw inputs instead of any task's features."""
     inputs: InputKind | None = None
-    """Set if it takes only one kind of its track's inputs."""
+    """Set if it suits only the tasks with that kind of inputs."""
     preprocess: Preprocess = "none"
     cluster_count_parameter: str | None = None
     cuda: bool = False
@@ -80,6 +80,8 @@ class MethodSpec(Spec):
     track_defaults: dict[str, Parameters] = Field(default_factory=dict)
     search: dict[str, Range] = Field(default_factory=dict)
     stages: Stages | None = None
+    on: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """By track, keys that replace those above, where the algorithm needs another form."""
     development: str = ""
     """For a method designed here: how many designs were scored on a real task."""
 
@@ -94,7 +96,17 @@ class MethodSpec(Spec):
                 if choice not in get_args(Preprocess):
                     hint = suggestion(str(choice), get_args(Preprocess))
                     raise ValueError(f"'preprocess' cannot be '{choice}'. {hint}")
+        self.forms()
         return self
+
+    def for_track(self, track: str) -> Self:
+        if track not in self.on:
+            return self
+        shared = self.model_dump(include={"name", "description", "folder", "kind"})
+        return self.model_validate(shared | {"track": track} | self.on[track])
+
+    def forms(self) -> list[Self]:
+        return [self, *map(self.for_track, self.on)]
 
     def defaults_on(self, track: str) -> Parameters:
         return {"preprocess": self.preprocess, **self.defaults, **self.track_defaults.get(track, {})}

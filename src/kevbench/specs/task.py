@@ -89,6 +89,8 @@ class TaskSpec(Spec):
     overview: ImportPath | None = None
     scorer: ImportPath
     primary_metric: str
+    tuning_metric: str | None = None
+    """A steadier relative of the primary metric, if tuning should not use that one."""
     folds: FoldCount | Literal["each-group"] = 5
     inner_folds: FoldCount = 3
     tuning_samples: PositiveInt | None = None

@@ -1,0 +1,186 @@
+"""Clusterers of Q-transform tiles. X has the columns time, frequency, Q and energy, in that order."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.cluster import KMeans
+
+from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.tile_paths import Costs, best_paths, separate_paths
+from kevbench.signal.tiles import ENERGY, FREQUENCY, TIME, bandwidths, density_clusters, neighbours
+
+# Noise passes these a few times a second, so nothing fainter could ever be a candidate.
+_FAINTEST_SINGLE_TILE, _FAINTEST_PATH = 8.0, 7.0
+_JOINING_RADIUS = 8.0
+
+
+class _TileClusterer(ClusterMixin, BaseEstimator):
+    """Clusters the tiles above `threshold`. `cluster_scores_` is each cluster's summed energy.
+
+    With `single_tiles`, a loud tile outside every cluster is a cluster by itself.
+    """
+
+    threshold: float
+    single_tiles = False
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        tiles = np.asarray(X, float)
+        is_loud, self.labels_ = tiles[:, ENERGY] > self.threshold, np.full(len(tiles), -1)
+        if is_loud.any():
+            self.labels_[is_loud] = self._cluster(tiles[is_loud])
+        if self.single_tiles:
+            singles = np.flatnonzero(
+                is_loud & (self.labels_ < 0) & (tiles[:, ENERGY] > _FAINTEST_SINGLE_TILE)
+            )
+            self.labels_[singles] = self.labels_.max(initial=-1) + 1 + np.arange(len(singles))
+        self.cluster_scores_ = np.bincount(self.labels_ + 1, tiles[:, ENERGY], 1)[1:]
+        return self
+
+    def _cluster(self, tiles: Floats) -> Rows:
+        raise NotImplementedError
+
+
+class LoudestTile(_TileClusterer):
+    """No clustering: a signal is as loud as its loudest tile."""
+
+    def __init__(self, threshold: float = _FAINTEST_SINGLE_TILE) -> None:
+        self.threshold = threshold
+
+    def _cluster(self, tiles: Floats) -> Rows:
+        return np.arange(len(tiles))
+
+
+class TileDbscan(_TileClusterer):
+    """`min_tiles` counts the tile itself. With 1, this is single linkage cut at the radius."""
+
+    def __init__(
+        self,
+        threshold: float = 7.0,
+        radius: float = 10.0,
+        min_tiles: int = 4,
+        distance: str = "paper",
+        single_tiles: bool = False,
+    ) -> None:
+        self.threshold = threshold
+        self.radius = radius
+        self.min_tiles = min_tiles
+        self.distance = distance
+        self.single_tiles = single_tiles
+
+    def _cluster(self, tiles: Floats) -> Rows:
+        first, second, _ = neighbours(tiles, self.radius, self.distance)
+        return np.asarray(density_clusters(len(tiles), first, second, self.min_tiles))
+
+
+class TileHdbscan(_TileClusterer):
+    """Sees the distances up to `radius`, and takes all others as far beyond it."""
+
+    def __init__(
+        self,
+        threshold: float = 7.0,
+        radius: float = 20.0,
+        min_cluster_size: int = 4,
+        min_samples: int = 3,
+        single_tiles: bool = False,
+    ) -> None:
+        self.threshold = threshold
+        self.radius = radius
+        self.min_cluster_size = min_cluster_size
+        self.min_samples = min_samples
+        self.single_tiles = single_tiles
+
+    def _cluster(self, tiles: Floats) -> Rows:
+        from hdbscan import hdbscan
+
+        count, far = len(tiles), 2 * self.radius
+        first, second, lengths = neighbours(tiles, self.radius)
+        islands = density_clusters(count, first, second, 1)
+        sizes = np.bincount(islands)
+        if sizes.max() < self.min_cluster_size:
+            return np.full(count, -1)
+        # The library needs a connected graph. A spare island lets a lone cluster stand out.
+        spare = count + np.arange(self.min_cluster_size + self.min_samples)
+        chain = np.r_[np.unique(islands, return_index=True)[1], spare[0]]
+        a, b = spare[np.array(np.triu_indices(len(spare), 1))]
+        rows, columns = np.r_[first, a, chain[:-1]], np.r_[second, b, chain[1:]]
+        values = np.r_[lengths.clip(1e-9), np.ones(len(a)), np.full(len(chain) - 1, far)]
+        graph = csr_matrix((np.r_[values, values], (np.r_[rows, columns], np.r_[columns, rows])))
+        labels = hdbscan(graph, self.min_cluster_size, self.min_samples, metric="precomputed", max_dist=far)[
+            0
+        ]
+        return np.asarray(labels[:count])
+
+
+class TileKMeans(_TileClusterer):
+    """K-means needs coordinates and not a distance, so it gets seconds and octaves."""
+
+    def __init__(
+        self,
+        threshold: float = 7.0,
+        clusters_per_s: float = 1.0,
+        seconds_per_octave: float = 0.5,
+        random_state: int | None = None,
+    ) -> None:
+        self.threshold = threshold
+        self.clusters_per_s = clusters_per_s
+        self.seconds_per_octave = seconds_per_octave
+        self.random_state = random_state
+
+    def _cluster(self, tiles: Floats) -> Rows:
+        times = tiles[:, TIME] - tiles[:, TIME].min()
+        count = int(np.clip(round(self.clusters_per_s * times.max()), 1, len(tiles)))
+        places = np.column_stack([times, self.seconds_per_octave * np.log2(tiles[:, FREQUENCY])])
+        return np.asarray(KMeans(count, n_init=1, random_state=self.random_state).fit_predict(places))
+
+
+class TileTracks(ClusterMixin, BaseEstimator):
+    """Links tiles into tracks that rise or fall in frequency, with no model of any source.
+
+    Every tile must pay its way, so noise gains nothing from a long track, and one loud tile is a track too.
+    Tracks that touch are one cluster, and `cluster_scores_` is the score of its best. A track's ends
+    are left out of its cluster if they gain less for their energy than `trim` times the whole.
+    """
+
+    def __init__(
+        self,
+        tile_cost: float = 3.8,
+        step_cost: float = 0.3,
+        slope_cost: float = 2.4,
+        q_cost: float = 2.0,
+        trim: float = 0.7,
+    ) -> None:
+        self.tile_cost = tile_cost
+        self.step_cost = step_cost
+        self.slope_cost = slope_cost
+        self.q_cost = q_cost
+        self.trim = trim
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        given = np.asarray(X, float)
+        self.labels_, self.cluster_scores_ = np.full(len(given), -1), np.zeros(0)
+        if not len(given):
+            return self
+        tiles = given[order := np.lexsort((given[:, FREQUENCY], given[:, TIME]))]
+        costs = Costs(*map(float, (self.tile_cost, self.step_cost, self.slope_cost, self.q_cost)))
+        paths = [
+            separate_paths(
+                *best_paths(tiles, bandwidths(tiles), costs, way),
+                tiles[:, ENERGY],
+                _FAINTEST_PATH,
+                float(self.trim),
+            )
+            for way in (1, -1)
+        ]
+        gains = np.maximum(paths[0][0], paths[1][0])
+        members = np.flatnonzero(gains)
+        links = [neighbours(tiles[members], _JOINING_RADIUS)[:2]]
+        for _, ends in paths:
+            on_path = np.flatnonzero(ends[members] >= 0)
+            links.append((on_path, np.searchsorted(members, ends[members[on_path]])))
+        clusters = density_clusters(len(members), *np.hstack(links), 1)
+        self.labels_[order[members]], self.cluster_scores_ = clusters, np.zeros(clusters.max(initial=-1) + 1)
+        np.maximum.at(self.cluster_scores_, clusters, gains[members])
+        return self

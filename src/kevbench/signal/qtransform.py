@@ -1,0 +1,149 @@
+"""The Q-transform: the energy of whitened strain in tiles of time, frequency and Q (Chatterji 2005)."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy import fft
+
+from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.whitening import Spectrum
+
+_TILES_PER_BATCH = 2**15
+_ROWS_PER_VECTOR = 8
+
+
+@dataclass(frozen=True)
+class Search:
+    """What the tiles cover, and the most energy that a sine-Gaussian may lose by falling between them."""
+
+    low_hz: float = 32.0
+    high_hz: float = 1024.0
+    low_q: float = 4.0
+    high_q: float = 64.0
+    mismatch: float = 0.2
+
+    @property
+    def step(self) -> float:
+        return float(2 * np.sqrt(self.mismatch / 3))
+
+    def planes(self) -> Floats:
+        return _centres(self.low_q, self.high_q, np.sqrt(2) * self.step)
+
+    def check(self, rate: float) -> None:
+        if not (0 < self.low_hz < self.high_hz and np.sqrt(11) <= self.low_q <= self.high_q):
+            raise ValueError("the band and the range of Q must rise, from above 0 Hz and from Q = 3.32.")
+        highest = rate / 2 / (1 + np.sqrt(11) / self.planes()[0])
+        if self.high_hz > highest:
+            raise ValueError(
+                f"tiles up to {self.high_hz:g} Hz reach above its Nyquist frequency of {rate / 2:g} Hz. "
+                f"Set high_hz={int(highest)} or less."
+            )
+
+
+class Batch(NamedTuple):
+    """Rows of tiles that are equally many, and so share one call of the FFT."""
+
+    tiles: int
+    frequencies: Floats
+    qs: Floats
+    centres: Rows
+    reaches: Floats
+    """Half the width of each row's window, in bins of the spectrum."""
+
+
+class Energies(NamedTuple):
+    """One batch's complex amplitudes, and what scales their squares so that noise has a mean of 1."""
+
+    batch: Batch
+    amplitudes: Spectrum
+    scales: Floats
+
+
+@lru_cache(maxsize=32)
+def tiling(search: Search, duration_s: int) -> list[Batch]:
+    by_size = defaultdict(list)
+    for q in search.planes():
+        for exact in _centres(search.low_hz, search.high_hz, 2 * search.step / np.sqrt(2 + q * q)):
+            centre = int(exact * duration_s)
+            size = 2 ** int(np.ceil(np.log2(2 * np.pi * centre / q / search.step)))
+            by_size[size].append((centre / duration_s, q, centre, centre * np.sqrt(11) / q))
+    batches = []
+    for size, rows in by_size.items():
+        rows, count = list(dict.fromkeys(rows)), max(_ROWS_PER_VECTOR, _TILES_PER_BATCH // size)
+        for first in range(0, len(rows), count):
+            batches.append(Batch(size, *map(np.array, zip(*rows[first : first + count], strict=True))))
+    return batches
+
+
+def amplitudes(spectrum: Spectrum, batch: Batch) -> Spectrum:
+    """In the precision of `spectrum`. The phases mean nothing, but those of two spectra can be added."""
+    windowed = np.empty((len(batch.qs), batch.tiles), spectrum.dtype)
+    _window(spectrum, batch.centres, batch.reaches, windowed)
+    return np.asarray(fft.ifft(windowed, overwrite_x=True, norm="forward"))
+
+
+def transform(spectrum: Spectrum, search: Search, duration_s: int, edge_s: float) -> Iterator[Energies]:
+    """Each row is scaled by its median away from the edges, which a signal hardly moves."""
+    for batch in tiling(search, duration_s):
+        values, edge = amplitudes(spectrum, batch), int(batch.tiles * edge_s / duration_s)
+        squares = np.empty((len(values), batch.tiles - 2 * edge), values.real.dtype)
+        _square(values, edge, squares)
+        squares.partition(middle := squares.shape[1] // 2)
+        medians = (squares[:, :middle].max(axis=1).astype(float) + squares[:, middle]) / 2
+        yield Energies(batch, values, np.log(2) / medians)
+
+
+def loud_tiles(
+    energies: Energies, duration_s: int, threshold: float, added: Spectrum | None = None
+) -> Floats:
+    """Rows of time, frequency, Q and energy above the threshold; then the energy of `added` alone."""
+    batch, values, scales = energies
+    total = values if added is None else values + added
+    rows, places, energy = _above(total, scales, threshold)
+    alone = 0 * energy if added is None else np.abs(added[rows, places]) ** 2 * scales[rows]
+    return np.column_stack(
+        [places * (duration_s / batch.tiles), batch.frequencies[rows], batch.qs[rows], energy, alone]
+    )
+
+
+def _centres(low: float, high: float, widest_log_step: float) -> Floats:
+    count = max(1, int(np.ceil(np.log(high / low) / widest_log_step)))
+    return np.asarray(low * (high / low) ** ((np.arange(count) + 0.5) / count))
+
+
+@njit(cache=True, fastmath={"contract"})
+def _window(spectrum: Spectrum, centres: Rows, reaches: Floats, out: Spectrum) -> None:
+    """A bisquare window stands in for the Gaussian, since it ends."""
+    for row, centre in enumerate(centres):
+        half, step = min(int(reaches[row]), (out.shape[1] - 1) // 2), 1 / reaches[row]
+        part, target = spectrum[centre - half : centre + half + 1], out[row]
+        for place in range(len(part)):
+            weight = (1 - ((place - half) * step) ** 2) ** 2
+            target[place] = complex(part[place].real * weight, part[place].imag * weight)
+        target[len(part) :] = 0
+
+
+@njit(cache=True)
+def _square(values: Spectrum, edge: int, out: NDArray[Any]) -> None:
+    for row in range(len(out)):
+        part, target = values[row, edge:], out[row]
+        for place in range(len(target)):
+            target[place] = part[place].real ** 2 + part[place].imag ** 2
+
+
+@njit(cache=True)
+def _above(values: Spectrum, scales: Floats, threshold: float) -> tuple[Rows, Rows, Floats]:
+    found, count = np.empty(values.size, np.intp), 0
+    for row in range(len(values)):
+        part, least, first = values[row], threshold / scales[row], row * values.shape[1]
+        for place in range(len(part)):
+            if part[place].real ** 2 + part[place].imag ** 2 > least:
+                found[count], count = first + place, count + 1
+    rows, chosen = found[:count] // values.shape[1], values.ravel()[found[:count]]
+    return rows, found[:count] % values.shape[1], (chosen.real**2 + chosen.imag**2) * scales[rows]

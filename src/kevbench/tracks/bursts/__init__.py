@@ -1,0 +1,1 @@
+"""Which time-frequency tiles form one gravitational-wave burst."""

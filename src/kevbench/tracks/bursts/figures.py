@@ -1,0 +1,61 @@
+"""The time-frequency map, and efficiency against SNR and against the false-alarm rate."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
+
+from kevbench.drawing import COLOURS, new_figure, plain
+from kevbench.signal.tiles import COLUMNS, bandwidths
+
+_CLUSTERS_COLOURED = 6
+_OTHER, _NOISE = "#777777", "#DDDDDD"
+
+
+def map_figure(tiles: pd.DataFrame, title: str, zero: float = 0.0) -> Figure:
+    """Each tile at its true size. The first clusters, by `rank` or else by energy, have colours."""
+    figure = new_figure(title, 10, 4.5)
+    axes = figure.subplots()
+    inside = tiles[tiles["cluster"] >= 0].groupby("cluster")
+    order = (
+        inside["rank"].min()
+        if "rank" in tiles
+        else inside["energy"].sum().rank(ascending=False, method="first")
+    )
+    best = order.sort_values()[:_CLUSTERS_COLOURED]
+    palette = dict(zip(best.index, COLOURS, strict=False))
+    shown = tiles.assign(colour=tiles["cluster"].map(palette | {-1: _NOISE}).fillna(_OTHER))
+    shown = shown.sort_values("colour", key=lambda colours: (colours != _NOISE) * 1 + colours.isin(COLOURS))
+    values = shown[list(COLUMNS)].to_numpy(float)
+    halves = np.column_stack([1 / bandwidths(values), bandwidths(values)]) / 2
+    corners = values[:, None, :2] - [zero, 0] + halves[:, None] * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
+    axes.add_collection(PolyCollection(list(corners), color=list(shown["colour"]), linewidth=0.8))
+    axes.set_yscale("log", base=2)
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.autoscale_view()
+    axes.set(xlabel=f"time from GPS {zero:.3f} (s)" if zero else "time (s)", ylabel="frequency (Hz)")
+    names = {palette[cluster]: f"cluster {rank:.0f}" for cluster, rank in best.items()}
+    names |= {_OTHER: "other clusters", _NOISE: "no cluster"}
+    handles = [Patch(color=colour, label=name) for colour, name in names.items()]
+    figure.legend(handles=handles, loc="outside right center", frameon=False)
+    return figure
+
+
+def efficiency_figure(curves: pd.DataFrame, main_snrs: pd.Series, rate: float, title: str) -> Figure:
+    """`curves` has a row for each family and SNR, and a column for each false-alarm rate."""
+    figure = new_figure(title, 10, 4)
+    by_snr, by_rate = figure.subplots(1, 2, sharey=True)
+    for (family, snr), colour, marker in zip(main_snrs.items(), COLOURS, "os^D", strict=False):
+        by_snr.plot(curves.loc[family, rate], color=colour, marker=marker, label=plain(family))
+        by_rate.plot(curves.loc[family, snr], color=colour, label=f"{plain(family)}, SNR {snr}")
+    by_snr.set(xscale="log", xlabel="injected SNR", ylabel="efficiency", ylim=(-0.03, 1.03))
+    by_snr.set_title(f"at {rate:g} false alarms a second", size=10)
+    by_snr.set_xticks(snrs := curves.index.unique("snr"), map(str, snrs))
+    by_snr.xaxis.set_minor_formatter(NullFormatter())
+    by_rate.set(xscale="log", xlabel="false alarms (1/s)")
+    by_rate.axvline(rate, color="grey", linestyle=":")
+    for axes in (by_snr, by_rate):
+        axes.legend(fontsize=8)
+    return figure
