@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from kevbench.evaluation.label_checks import suspect_labels
+from kevbench.runner.parts import Part
 from kevbench.runner.recipe import Recipe
-from kevbench.runner.task_data import Part, TaskData
+from kevbench.runner.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec

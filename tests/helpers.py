@@ -1,29 +1,38 @@
 """Short cuts through the runner that skip MLflow, for tests that are not about it."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
 
+from kevbench.runner.executor import run_locally
 from kevbench.runner.plan import make_plan
 from kevbench.runner.run import carry_out
 from kevbench.runner.store import Store
 from kevbench.runner.task_data import TaskData
+from kevbench.runner.worker import Limits
 from kevbench.specs.catalogue import find
 from kevbench.specs.experiment import ExperimentSpec
 from kevbench.specs.task import TaskSpec
 from kevbench.tracks.compact.simulator import observe
 
 
-def run_entries(out, tasks, methods, trials=0, jobs=2, timeout=None, **more):
+def run_entries(out, tasks, methods, trials=0, jobs=2, timeout=None, memory=None, **more):
     """The store, and the run's entries by method."""
     experiment = ExperimentSpec(name="test", tasks=tasks, methods=methods, trials=trials, **more)
-    entries = carry_out(make_plan(experiment), Path(out), jobs, "cpu", timeout)
+    entries = carry_out(
+        make_plan([experiment]),
+        Path(out),
+        "cpu",
+        partial(run_locally, jobs=jobs, limits=Limits(timeout, memory)),
+        jobs,
+    )
     return Store(Path(out)), {entry.method: entry for entry in entries}
 
 
 def predictions(store, entry):
-    return store.predictions(entry, store.samples(entry.data))
+    return store.outcome(entry, store.samples(entry.data))[1]
 
 
 def task_data(name, **settings):

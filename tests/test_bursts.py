@@ -15,8 +15,8 @@ from helpers import task_data
 import kevbench
 from kevbench import InputError
 from kevbench.runner.learners import Clusterer
+from kevbench.runner.parts import Part
 from kevbench.runner.recipe import Recipe
-from kevbench.runner.task_data import Part
 from kevbench.signal.waveforms import sine_gaussian
 from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec

@@ -17,7 +17,7 @@ from kevbench import InputError
 from kevbench.io import ogip
 from kevbench.io.events import read_events
 from kevbench.signal.events import Events
-from kevbench.signal.good_time import merged
+from kevbench.signal.good_time import count_inside, merged
 
 REAL = {
     "dummy_evt.evt": (937, 190, 41072.576, 937),
@@ -43,7 +43,11 @@ def test_real_files_give_the_published_figures(mirror, pattern):
     rows, intervals, good_s, inside = REAL[pattern]
     path = next(mirror.rglob(pattern))
     events, _ = events_of(path)
-    assert (len(events.times), len(events.good_times), events.in_good_time()) == (rows, intervals, inside)
+    assert (len(events.times), len(events.good_times), count_inside(events.good_times, events.times)) == (
+        rows,
+        intervals,
+        inside,
+    )
     assert np.diff(events.good_times).sum() == pytest.approx(good_s, abs=1e-3)
     if "xte" in pattern:
         with pytest.raises(InputError, match="no rule is known for XTE PCA"):
@@ -54,7 +58,7 @@ def test_real_files_give_the_published_figures(mirror, pattern):
 
 def test_a_real_file_without_good_times_takes_them_from_its_events(mirror):
     events, notes = events_of(next(mirror.rglob("laxpc_file_read.fits")), True)
-    assert len(events.times) == events.in_good_time() == 1000
+    assert len(events.times) == count_inside(events.good_times, events.times) == 1000
     assert "no table of good times" in notes[0]
 
 

@@ -13,8 +13,8 @@ import kevbench
 from kevbench import InputError
 from kevbench.evaluation.classification import PooledClassification
 from kevbench.evaluation.label_checks import suspect_labels
+from kevbench.runner.parts import Part
 from kevbench.runner.recipe import Recipe
-from kevbench.runner.task_data import Part
 from kevbench.specs.catalogue import builtins, find
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec

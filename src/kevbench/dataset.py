@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Inputs: TypeAlias = pd.DataFrame | Windows | NDArray[Any]
 """One sample along the first axis: table rows, windows of light curves, or an array (of records, say)."""
+POSITION = ("ra", "dec")
+LINK_PREFIX = "link_"
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,11 @@ class Dataset:
 
     Add `fold` to fix the outer folds yourself. To cluster, add `episode` if a group holds several things
     to be clustered apart, and `cluster_count` if methods are told how many clusters the sample's episode has.
-    `for_tuning` marks the episodes that a clusterer is tuned on, if not all.
+    `for_tuning` marks the episodes that a clusterer is tuned on, if not all. The audit checks that the folds
+    part no neighbours in `ra` and `dec`, and no samples that share a value of a `link_<name>` column.
     """
+    notes: Sequence[str] = ()
+    """What the builder left out or assumed."""
 
     def __post_init__(self) -> None:
         lengths = (len(self.inputs), len(self.truth), len(self.metadata))
@@ -75,4 +80,17 @@ def take(inputs: Inputs, rows: Rows) -> Inputs:
     """Those samples, with no trace of the others or of their own place, which can give the class away."""
     if isinstance(inputs, Windows):
         return inputs[rows].isolated()
-    return inputs.iloc[rows].reset_index(drop=True) if isinstance(inputs, pd.DataFrame) else inputs[rows]
+    return rows_of(inputs, rows) if isinstance(inputs, pd.DataFrame) else inputs[rows]
+
+
+def one_hot(inputs: Inputs) -> Inputs:
+    """A categorical column becomes one of 0 and 1 for each category, named like `mission=XMM`."""
+    if isinstance(inputs, pd.DataFrame) and len(names := inputs.select_dtypes("category").columns):
+        return pd.get_dummies(inputs, prefix_sep="=", columns=names, dtype=float)
+    return inputs
+
+
+def rows_of(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+    chosen = table.take(rows)
+    chosen.index = pd.RangeIndex(len(rows))
+    return chosen

@@ -1,9 +1,11 @@
 """What is built in, and the card of each task, method and experiment."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
+from kevbench.errors import InputError
 from kevbench.specs.base import Spec
-from kevbench.specs.catalogue import KINDS, Reference, builtins, find_any
+from kevbench.specs.catalogue import KINDS, Reference, builtins, find_any, parts_of
 from kevbench.specs.experiment import ExperimentSpec
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec
@@ -29,6 +31,14 @@ def show(name: Reference) -> list[tuple[str, str]]:
     return [(heading, text) for heading, text in lines if text]
 
 
+def card_of(task: str, folder: Path | None) -> list[tuple[str, str]]:
+    """The data card of a task that was run, if its file can still be found."""
+    try:
+        return [line for line in show(folder / f"{task}.toml" if folder else task) if line[0] != "files"]
+    except InputError:
+        return []
+
+
 def _task_lines(task: TaskSpec) -> Lines:
     yield "data", ("SIMULATED" if task.simulated else "real") + (f"; {task.caveat}" if task.caveat else "")
     yield "track", f"{task.track}; {task.kind}, ranked by {task.primary_metric}"
@@ -38,6 +48,10 @@ def _task_lines(task: TaskSpec) -> Lines:
     for name, setting in task.all_settings.items():
         choices = f" One of: {', '.join(map(str, setting.choices))}." if setting.choices else ""
         yield "setting", f"{name}={setting.default}. {setting.help}{choices}"
+    yield (
+        "published",
+        "\n".join(f"{p.source}: {p.figure} ({p.data}; split: {p.split})" for p in task.published),
+    )
     yield "controls", ", ".join(task.controls)
     yield "recommended", task.recommended
     yield (
@@ -67,14 +81,15 @@ def _method_lines(method: MethodSpec) -> Lines:
 
 
 def _experiment_lines(experiment: ExperimentSpec) -> Lines:
-    yield "tasks", ", ".join(experiment.tasks)
-    yield "methods", ", ".join(experiment.methods) or "every suitable built-in"
-    yield "budget", f"{experiment.trials} trials, seed {experiment.seed}"
-    yield "settings", _assignments(experiment.settings)
-    yield (
-        "sweep",
-        "\n".join(f"{name}: {', '.join(map(str, values))}" for name, values in experiment.sweep.items()),
-    )
+    for part in parts_of(experiment):
+        yield "tasks", ", ".join(part.tasks)
+        yield "  methods", ", ".join(part.methods) or "every suitable built-in"
+        yield "  budget", f"{part.trials} trials, seed {part.seed}"
+        yield "  settings", _assignments(part.settings)
+        yield (
+            "  sweep",
+            "\n".join(f"{name}: {', '.join(map(str, values))}" for name, values in part.sweep.items()),
+        )
 
 
 def _assignments(values: Mapping[str, object]) -> str:

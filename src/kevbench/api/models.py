@@ -2,11 +2,14 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-from kevbench.dataset import Prediction
+import pandas as pd
+
+from kevbench.api.own_data import Data, Methods, one_task, split_methods
+from kevbench.dataset import Inputs, Prediction
 from kevbench.errors import InputError
 from kevbench.io.atomic import replacing
 from kevbench.io.messages import say
@@ -14,11 +17,10 @@ from kevbench.io.tables import check_writable, write_table
 from kevbench.runner.hardware import choose_device
 from kevbench.runner.learners import Classifier
 from kevbench.runner.model import Model, ModelCard, check_destination, load_model, save_model
-from kevbench.runner.prediction import Predictor
+from kevbench.runner.prediction import HOOKS, Predictor
 from kevbench.runner.progress import WorkLeft
 from kevbench.runner.recipe import Recipe
 from kevbench.runner.records import describe_error
-from kevbench.runner.task_data import TaskData
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import Reference, find, find_any, is_path, validated
 from kevbench.specs.experiment import DEFAULT_TRIALS, ExperimentSpec
@@ -29,37 +31,64 @@ File = str | PathLike[str]
 
 
 def fit(
-    task: Reference,
-    out: File,
+    task: Reference | None = None,
+    out: File | None = None,
     *,
-    method: Reference | None = None,
+    data: "Data | None" = None,
+    label: str | None = None,
+    group: str | None = None,
+    drop: str | Sequence[str] = (),
+    method: Methods = None,
     settings: Mapping[str, Scalar] | None = None,
     trials: int | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> ModelCard:
-    """Tunes and fits a method, the task's recommended one by default, on all of a task's samples."""
-    from kevbench.runner.tuning import TuningError, tune
-
+    """Tunes and fits a method, the task's recommended one by default, on all of a task or of `data`."""
+    if out is None:
+        raise InputError("Give 'out', the model folder to write.")
+    check_destination(folder := Path(out).expanduser())
     trials = DEFAULT_TRIALS if trials is None else trials
     validated(
-        ExperimentSpec, {"name": "fit", "tasks": [str(task)], "trials": trials, "seed": seed}, "The options"
+        ExperimentSpec, {"name": "fit", "tasks": ["any"], "trials": trials, "seed": seed}, "The options"
     )
-    spec, folder = find(TaskSpec, task), Path(out).expanduser()
-    chosen = find(MethodSpec, method) if method else find(MethodSpec, spec.recommended, spec.folder)
-    chosen = chosen.for_track(spec.track)
+    with one_task(task, data, label, group, drop, settings) as reference:
+        spec = find(TaskSpec, reference)
+        references, estimators = split_methods([] if method is None else [method])
+        chosen = (
+            estimators[0]
+            if estimators
+            else find(MethodSpec, references[0] if references else spec.recommended, spec.folder)
+        )
+        return _fit(spec, chosen.for_track(spec.track), settings, trials, seed, device, folder)
+
+
+def _fit(
+    spec: TaskSpec,
+    chosen: MethodSpec,
+    settings: Mapping[str, Scalar] | None,
+    trials: int,
+    seed: int,
+    device: str,
+    folder: Path,
+) -> ModelCard:
+    from kevbench.runner.auditing import checked
+    from kevbench.runner.task_data import TaskData
+    from kevbench.runner.tuning import TuningError, tune
+
     if reason := chosen.unsuitable_for(spec):
         raise InputError(f"{chosen.name} cannot be fitted to {spec.name}: {reason}.")
-    check_destination(folder)
     recipe = Recipe(chosen, spec.track, seed, choose_device(device))
     recipe.check()
     data = TaskData(spec, spec.resolve(settings or {}))
+    caveat = checked(data).caveat
     whole, trials, started = data.whole(chosen), chosen.useful_trials(trials), time.perf_counter()
     try:
         with WorkLeft("trials", [chosen.name] * trials) as work:
             parameters, _ = tune(
                 spec, recipe, whole, data.grouped, trials, lambda t: work.advance(chosen.name, t.seconds)
             )
+        recipe.seed_global_generators()
         learner = recipe.learner(parameters)
         if isinstance(learner, Classifier):
             learner.fit(whole)
@@ -71,9 +100,11 @@ def fit(
         uses_task_code=bool(
             spec.reader or spec.presenter or spec.overview or (spec.features and not chosen.track)
         ),
+        hooks={hook: path for hook in HOOKS if spec.data and (path := getattr(spec, hook))},
+        categories={name: list(column.cat.categories) for name, column in _categorical(data.inputs)},
         kind=spec.kind,
         simulated=spec.simulated,
-        caveat=spec.caveat,
+        caveat=caveat,
         settings=data.settings,
         method=chosen.name,
         parameters=parameters,
@@ -85,6 +116,10 @@ def fit(
     save_model(Model(card, learner), folder)
     say(f"Fitted {chosen.name} to {len(whole.samples)} samples in {time.perf_counter() - started:.1f} s.")
     return card
+
+
+def _categorical(inputs: Inputs) -> Iterable[tuple[str, pd.Series]]:
+    return list(inputs.select_dtypes("category").items()) if isinstance(inputs, pd.DataFrame) else []
 
 
 def predict(
@@ -110,7 +145,7 @@ def predict(
     if loaded.card.simulated:
         say(f"This model was fitted to simulated data ({loaded.card.task}).")
     if loaded.card.caveat:
-        say(f"This model's task is marked '{loaded.card.caveat}'. See: kevbench show {loaded.card.task}")
+        say(f"This model's task is marked '{loaded.card.caveat}'.")
     predictor = Predictor(loaded, [spec for spec in specs if isinstance(spec, TaskSpec)], settings or {})
     prediction = predictor.predict(paths)
     if destination:

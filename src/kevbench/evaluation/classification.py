@@ -12,6 +12,8 @@ from kevbench.signal.arrays import Flags, Floats, Rows
 class PooledClassification(Scorer):
     """Predictions have `label` and, if the method gives probabilities, `p_<class>`."""
 
+    pools_groups = True
+
     def __init__(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> None:
         super().__init__(predictions, truth)
         both = pd.concat([truth["label"], predictions["label"]])

@@ -26,15 +26,16 @@ class ByObject(Scorer):
     losses: ClassVar[frozenset[str]] = Scorer.losses | {"row_log_loss"}
     ranges: ClassVar[dict[str, tuple[float, float]]] = Scorer.ranges | {"row_log_loss": (0, np.inf)}
 
+    pools_groups = True
+
     def __init__(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> None:
         super().__init__(predictions, truth)
-        by_object = truth.filter(["group", "label", "fold"]).groupby(self.group_codes)
+        codes, self._names = pd.factorize(truth["group"], sort=True)
+        by_object = truth[["group", "label"]].groupby(codes)
         if (is_mixed := by_object["label"].nunique() > 1).any():
-            raise InputError(f"Object '{self.group_names[is_mixed.argmax()]}' has rows of several classes.")
+            raise InputError(f"Object '{self._names[is_mixed.argmax()]}' has rows of several classes.")
         self._rows = PooledClassification(predictions, truth)
-        self._objects = PooledClassification(
-            verdicts(predictions, self.group_codes), by_object.first().assign(id=self.group_names)
-        )
+        self._objects = PooledClassification(verdicts(predictions, codes), by_object.first())
 
     def weighted(self, weights: Floats) -> Scores:
         rows = {
@@ -50,5 +51,5 @@ class ByObject(Scorer):
         return self._objects.confusion()
 
     def artifacts(self, title: str) -> Artifacts:
-        known = pd.DataFrame({"object": self.group_names, "truth": self._objects.truth["label"]})
+        known = pd.DataFrame({"object": self._names, "truth": self._objects.truth["label"]})
         return super().artifacts(title) | {"objects.csv": known.join(self._objects.predictions)}

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Artifacts: TypeAlias = "dict[str, pd.DataFrame | Figure]"
 """Tables and figures by file name."""
 Scores = dict[str, Floats]
+_MOST_GROUPS = 5000
 
 
 class Scorer(ABC):
@@ -38,10 +39,18 @@ class Scorer(ABC):
     }
     """The possible values of each metric that is not a fraction from 0 to 1."""
 
+    pools_groups: ClassVar[bool] = False
+    """Whether very many groups may be resampled in batches."""
+
     def __init__(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> None:
         self.predictions = predictions
         self.truth = truth
         codes, names = pd.factorize(truth["group"], sort=True)
+        self.group_count = len(names)
+        if self.pools_groups and len(names) > _MOST_GROUPS:
+            # Batches of whole groups are as independent as the groups, and far cheaper to resample.
+            codes = (np.random.default_rng(0).permutation(len(names)) % _MOST_GROUPS)[codes]
+            names = [f"batch {number}" for number in range(_MOST_GROUPS)]
         self.group_codes: Rows = codes
         self.group_names: list[str] = [str(name) for name in names]
 

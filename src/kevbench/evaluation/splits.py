@@ -26,6 +26,7 @@ def assign_folds(
     if grouped and wanted >= len(names):
         return np.asarray(groups, np.intp)
 
+    grouped = grouped and (kind == "cluster" or len(names) < len(samples))
     labels = pd.factorize(samples["label"], sort=True)[0]
     if kind == "cluster":
         splitter = GroupKFold(wanted)

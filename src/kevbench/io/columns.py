@@ -11,6 +11,7 @@ from kevbench.errors import InputError, suggestion
 from kevbench.signal.arrays import Flags
 
 MISSING = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "none", "null")
+_USUAL_GAPS = ("", "NA", "NaN", "nan", "null", "NULL", "--")
 _NINES = (99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 99999, 9.999995e8)
 # Fortran writes 1.5D-3.
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([ed][+-]?\d+)?"
@@ -47,7 +48,7 @@ def is_numbers(column: pd.Series) -> bool:
     """Whether most of a column's values are numbers, so that any other is a fault in it."""
     if pd.api.types.is_numeric_dtype(column):
         return True
-    return not _share_of_numbers(normalised(column)) <= 0.5
+    return _plain_numbers(column) is not None or not _share_of_numbers(normalised(column)) <= 0.5
 
 
 def placeholders(values: pd.DataFrame, may_be_positive: Sequence[bool] | bool) -> Flags:
@@ -68,10 +69,16 @@ def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
             for name in absent
         ]
         raise InputError(f"no column {', '.join(described)}. Add each, empty if you have no values for it.")
-    text = {name: normalised(c) for name, c in found.items() if not pd.api.types.is_numeric_dtype(c)}
+    plain = {name: c if pd.api.types.is_numeric_dtype(c) else _plain_numbers(c) for name, c in found.items()}
+    is_plain = all(column is not None for column in plain.values())
+    text = (
+        {}
+        if is_plain
+        else {n: normalised(c) for n, c in found.items() if not pd.api.types.is_numeric_dtype(c)}
+    )
     decimal_comma = uses_decimal_comma(list(text.values()))
-    values = {name: _parse(text[name], decimal_comma) if name in text else c for name, c in found.items()}
-    result = pd.DataFrame(values).astype(float)
+    values = {name: _parse(text[name], decimal_comma) if name in text else c for name, c in plain.items()}
+    result = pd.DataFrame(values, table.index).astype(float)
     for name in names:
         _refuse_first(found[name], np.isinf(result[name]), "is not a finite number")
     return result
@@ -81,6 +88,16 @@ def normalised(column: pd.Series) -> pd.Series:
     """Lower-case text without padding, and NaN for each way of writing a missing value."""
     text = column.astype("str").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
     return text.mask(text.isin(MISSING))
+
+
+def _plain_numbers(column: pd.Series) -> pd.Series | None:
+    """The quick way, if every cell is a number as computers write them, or a usual mark of a gap."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return None
+    try:
+        return column.mask(column.isin(_USUAL_GAPS)).astype("float64[pyarrow]").astype(float)
+    except ValueError:
+        return None
 
 
 def _share_of_numbers(text: pd.Series) -> float:

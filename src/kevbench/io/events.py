@@ -80,8 +80,7 @@ def read_events(hdus: Any, region: Region | None, with_energies: bool) -> tuple[
     first, last = np.fmin.reduce(times), np.fmax.reduce(times)
     if not ((good_times[:, 0] <= last) & (first <= good_times[:, 1])).any():
         raise InputError("none of its events lies in its good times. Check TIMEZERO in both tables.")
-    resolution_s = ogip.header_seconds(table, float(table.header.get("TIMEDEL") or 0), "TIME")
-    return Events(times, energies, good_times, resolution_s), notes
+    return Events(times, energies, good_times, ogip.resolution_s(table)), notes
 
 
 def _times_with_events(times: Floats) -> Floats:

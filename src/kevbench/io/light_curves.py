@@ -10,9 +10,9 @@ import pandas as pd
 
 from kevbench.errors import InputError
 from kevbench.io import ogip
-from kevbench.io.columns import find_any_column, numbers
+from kevbench.io.columns import find_any_column, is_numbers, name_key, numbers
 from kevbench.io.dates import to_mjd
-from kevbench.io.tables import read_table
+from kevbench.io.tables import is_fits, read_table
 from kevbench.io.units import factor, stated_unit
 from kevbench.signal.arrays import Floats
 from kevbench.signal.curves import Stretch, stretches
@@ -22,6 +22,7 @@ _TIME_NAMES = ("time", "t", "met", "seconds")
 _DATE_NAMES = ("mjd", "jd", "date", "utc")
 _RATE_NAMES = ("rate", "count_rate", "counts/s", "cps", "flux", "total")
 _BAND_NAMES = (("soft", "soft_rate", "rate_soft"), ("hard", "hard_rate", "rate_hard"))
+NAMES = (*_TIME_NAMES, *_DATE_NAMES, *_RATE_NAMES, "counts", *_BAND_NAMES[0], *_BAND_NAMES[1])
 _DAY_S = 86400.0
 _EARLIEST_MJD = 40_000
 
@@ -56,24 +57,31 @@ class TextLayout:
 
 
 def read_light_curve(path: Path, layout: TextLayout | None = None) -> LightCurve:
-    if not ogip.is_fits(path):
-        expected = [
-            *_TIME_NAMES,
-            *_DATE_NAMES,
-            *_RATE_NAMES,
-            "counts",
-            *(n for names in _BAND_NAMES for n in names),
-        ]
-        return _from_table(read_table(path, expected, may_lack_header=True), layout or TextLayout())
+    if not is_fits(path):
+        return from_table(read_table(path, NAMES, may_lack_header=True), layout)
     with ogip.opened(path) as hdus:
-        return _from_fits(hdus)
+        return from_fits(hdus)
 
 
-def _from_fits(hdus: Any) -> LightCurve:
-    found = [(table, name) for name in ogip.RATE_COLUMNS for table in ogip.tables_with(hdus, "TIME", name)]
-    if not found:
+def looks_like_a_curve(table: pd.DataFrame) -> bool:
+    if isinstance(table.columns, pd.RangeIndex):
+        return table.shape[1] <= 3 and all(is_numbers(column) for _, column in table.items())
+    has = {name_key(name) for name in table}
+    times = {*_TIME_NAMES, *_DATE_NAMES}
+    return bool(has & times and has & ({name_key(name) for name in NAMES} - times))
+
+
+def rate_table(hdus: Any) -> tuple[Any, str] | None:
+    """The table of a light curve, and the name of its rate."""
+    return next(
+        ((table, name) for name in ogip.RATE_COLUMNS for table in ogip.tables_with(hdus, "TIME", name)), None
+    )
+
+
+def from_fits(hdus: Any) -> LightCurve:
+    if not (found := rate_table(hdus)):
         raise InputError("it has no table of events, nor one with TIME and RATE or COUNTS.")
-    table, name = found[0]
+    table, name = found
     header, columns = table.header, ogip.column_names(table)
     times = ogip.mission_seconds(table, "TIME")
     if "TIMEDEL" in header:
@@ -109,7 +117,8 @@ def _from_fits(hdus: Any) -> LightCurve:
     )
 
 
-def _from_table(table: pd.DataFrame, layout: TextLayout) -> LightCurve:
+def from_table(table: pd.DataFrame, layout: TextLayout | None = None) -> LightCurve:
+    layout = layout or TextLayout()
     if isinstance(table.columns, pd.RangeIndex):
         if table.shape[1] > 3 and layout.rate_column is None:
             raise InputError(

@@ -5,22 +5,40 @@ import unicodedata
 
 import pandas as pd
 
-from kevbench.io.columns import MISSING
+from kevbench.io.columns import MISSING, name_key
 
 # A sign between digits is part of a position, and one at the end of a word tells B+ from B-.
 _SEPARATORS = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=\w)")
+_OBJECT_COLUMN = re.compile(
+    r"(.*(obj|object|src|source|target|star|main|obs|observation))?(name|id)|obj|object|source|target"
+)
+_IDENTIFIER_COLUMN = re.compile(
+    r"(?i:^$|^unnamed|(^|[\s_.-])(id|idx|index|recno|rownum|row|seq|uid|name)$(?<![\s_.-]index))|[a-z]I[Dd]$"
+)
 
 
 def spelling_key(name: str) -> str:
     """Equal for `GX 339-4` and `gx339-4`, but not for `J0614+091` and `J0614-091`."""
     plain = re.sub(r"[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", name))
-    return _SEPARATORS.sub("", plain.casefold())
+    # A spreadsheet drops the zeros before a number, and a gap in its column adds one after a point.
+    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", _SEPARATORS.sub("", plain.casefold()))
 
 
 def one_spelling(names: pd.Series) -> pd.Series:
     """Each name in the commonest of its spellings, and NaN where it is missing."""
+    if pd.api.types.is_numeric_dtype(names):
+        return names.astype("str").str.removesuffix(".0").where(names.notna())
     codes, distinct = pd.factorize(names.astype("str").str.strip())
     spellings = pd.DataFrame({"name": distinct, "count": pd.Series(codes[codes >= 0]).value_counts()})
     ranked = spellings.sort_values(["count", "name"], ascending=[False, True])["name"]
     usual = ranked.groupby(ranked.map(spelling_key)).transform("first").mask(ranked.str.lower().isin(MISSING))
     return usual.reindex(codes).set_axis(names.index).rename(names.name)
+
+
+def names_an_object(column: object) -> bool:
+    """Whether rows with one value in a column of this name are of one object or observation."""
+    return bool(_OBJECT_COLUMN.fullmatch(name_key(column)))
+
+
+def names_an_identifier(column: object) -> bool:
+    return names_an_object(column) or bool(_IDENTIFIER_COLUMN.search(str(column).strip()))

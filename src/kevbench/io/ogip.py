@@ -1,6 +1,5 @@
 """FITS files, their times and their good-time intervals, by the OGIP conventions."""
 
-import gzip
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -12,24 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kevbench.errors import InputError
-from kevbench.io.tables import check_size
 from kevbench.io.units import factor
 from kevbench.signal.arrays import Floats
 from kevbench.signal.good_time import merged
 
 RATE_COLUMNS = ("RATE", "COUNT_RATE", "COUNTS")
-_GZIP_START = b"\x1f\x8b"
 _UNREADABLE = (OSError, EOFError, ValueError, TypeError, zlib.error)
-
-
-def is_fits(path: Path) -> bool:
-    """By its content, since the missions end their files' names in many ways, or not at all."""
-    check_size(path)
-    try:
-        with gzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
-            return file.read(9) == b"SIMPLE  ="
-    except _UNREADABLE as error:
-        raise InputError(f"Cannot read {path}; it may be cut short: {error}") from None
 
 
 @contextmanager
@@ -48,11 +35,6 @@ def opened(path: Path) -> Iterator[Any]:
     except (*_UNREADABLE, AstropyWarning) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"Cannot read {path} as FITS; it may be cut short: {cause}") from None
-
-
-def _is_gzipped(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == _GZIP_START
 
 
 def keyword(hdus: Any, table: Any, *names: str) -> Any:
@@ -79,6 +61,10 @@ def seconds_per(unit: str | None) -> float:
 def header_seconds(table: Any, value: float, column: str) -> float:
     """A keyword's value, which is in TIMEUNIT or else in the unit of the time column."""
     return value * seconds_per(table.header.get("TIMEUNIT") or table.columns[column].unit)
+
+
+def resolution_s(table: Any) -> float:
+    return header_seconds(table, float(table.header.get("TIMEDEL") or 0), "TIME")
 
 
 def values_of(table: Any, name: str, kind: type = float) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from kevbench.errors import InputError
 from kevbench.io.columns import find_any_column, is_numbers, normalised, numbers
 from kevbench.io.units import factor, stated_unit
 from kevbench.signal.arrays import Floats
-from kevbench.signal.crossmatch import Positions
+from kevbench.signal.sky import Positions
 
 _SUFFIXES = ("", "_icrs", "_j2000", "_deg")
 RA_NAMES = (*(f"ra{suffix}" for suffix in _SUFFIXES), "right_ascension", "alpha_j2000")
@@ -33,6 +33,14 @@ def sky_positions(table: pd.DataFrame, names: tuple[str, str] | None = None) -> 
                 f"'{column[is_impossible].iloc[0]}' in column '{column.name}' is not on the sky."
             )
     return Positions(ra, dec)
+
+
+def position_columns(table: pd.DataFrame) -> tuple[str, ...]:
+    """The names of its RA and Dec, or nothing if it lacks either."""
+    try:
+        return _column(table, RA_NAMES, "ra").name, _column(table, DEC_NAMES, "dec").name
+    except InputError:
+        return ()
 
 
 def _column(table: pd.DataFrame, spellings: Sequence[str], ending: str) -> pd.Series:

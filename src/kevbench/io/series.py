@@ -9,6 +9,7 @@ from kevbench.errors import InputError
 from kevbench.io import ogip
 from kevbench.io.events import Region, event_table, read_events
 from kevbench.io.light_curves import TextLayout, read_light_curve
+from kevbench.io.tables import is_fits
 from kevbench.signal.curves import Stretch
 from kevbench.signal.events import Band
 
@@ -33,15 +34,22 @@ class Series:
 
 
 def holds_events(path: Path) -> bool:
-    if not ogip.is_fits(path):
+    if not is_fits(path):
         return False
     with ogip.opened(path) as hdus:
         return event_table(hdus) is not None
 
 
+def finest_bin_s(path: Path, layout: TextLayout) -> float:
+    if not holds_events(path):
+        return read_light_curve(path, layout).bin_s
+    with ogip.opened(path) as hdus:
+        return ogip.resolution_s(event_table(hdus))
+
+
 def read_series(path: Path, binning: Binning, layout: TextLayout | None = None) -> Series:
     """A light curve keeps its own bins."""
-    if ogip.is_fits(path):
+    if is_fits(path):
         with ogip.opened(path) as hdus:
             if (table := event_table(hdus)) is not None:
                 by_energy = binning.weight == "energy"

@@ -1,6 +1,5 @@
 """Strain from GWOSC's HDF5 or text, or gwpy's. It stays on disk, and is read a piece at a time."""
 
-import gzip
 import re
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from kevbench.errors import InputError
+from kevbench.io.text_tables import opened_text
 from kevbench.io.units import factor
 from kevbench.signal.arrays import Flags, Floats
 
@@ -122,9 +122,8 @@ def _strain(samples: Any, start: float, step: float) -> Strain:
 
 
 def _head(path: Path) -> list[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        with opened_text(path, encoding="utf-8-sig", errors="replace") as file:
             return [line.strip() for line in islice(file, _HEADER_LINES)]
     except (OSError, EOFError) as error:
         raise InputError(f"Cannot read {path}: {error}.") from None

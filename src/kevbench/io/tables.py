@@ -1,7 +1,9 @@
 """Reads tables as people save them, and writes them for spreadsheets and TOPCAT."""
 
+import gzip
 import re
 import warnings
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +28,7 @@ _ASTROPY_FORMATS = {
     ".votable": "votable",
     ".xml": "votable",
 }
+_GZIP_START = b"\x1f\x8b"
 _WRITTEN = (".csv", ".tsv", ".parquet", *_ASTROPY_FORMATS)
 # Numbers, angles and dashes may start with a sign too, and can do no harm.
 _FORMULA = r"(?!-+$|[+-]?(\d[\d.,:\sdms°'\"]*|\.\d+)?([eE][+-]?\d+)?$)[=+\-@\t\r]"
@@ -40,8 +43,7 @@ def read_table(
     Cells of a text file stay text, so that identifiers keep their zeros; `columns.numbers` converts them.
     `expected` column names help to find the header below a title. The index says where each row came from.
     """
-    check_size(path)
-    suffix = ending(path)
+    suffix = ".fits" if is_fits(path) else ending(path)
     if suffix in (".xls", ".xlsx", ".ods"):
         raise InputError(f"{path} is a spreadsheet. Save the sheet as CSV.")
     if suffix == ".parquet" or suffix in _ASTROPY_FORMATS:
@@ -52,6 +54,18 @@ def read_table(
     if table.empty and not may_be_empty:
         raise InputError(f"{path} has no rows of data.")
     return table
+
+
+def is_fits(path: Path) -> bool:
+    """By its content, since the missions end their files' names in many ways, or not at all."""
+    check_size(path)
+    try:
+        with path.open("rb") as file:
+            is_gzipped = file.read(2) == _GZIP_START
+        with gzip.open(path) if is_gzipped else path.open("rb") as file:
+            return file.read(9) == b"SIMPLE  ="
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}; it may be cut short: {error}") from None
 
 
 def ending(path: Path) -> str:

@@ -14,6 +14,7 @@ from rich.text import Text
 from kevbench.io.atomic import write_text
 from kevbench.io.tables import csv_text
 from kevbench.reporting.best_lists import best_list_sections
+from kevbench.reporting.latex import latex
 from kevbench.reporting.sections import Section, Table, section
 from kevbench.reporting.standings import Board, Result
 from kevbench.runner.records import Entry
@@ -30,6 +31,8 @@ class Leaderboard:
     boards: list[Board]
     failed: Sequence[Entry] = ()
     """Entries with a failed cell: from `run`, among those that it was asked for."""
+    layout: Sequence[Section] = ()
+    """If empty, a section for each board."""
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -49,23 +52,26 @@ class Leaderboard:
 
     def markdown(self) -> str:
         blocks = ["# Leaderboard"]
-        for part in self._sections():
-            blocks += [f"## {_escaped(part.title)}", *map(_markdown_table, part.tables)]
+        for part in self.sections():
+            blocks += [f"{'#' * part.level} {_escaped(part.title)}", *map(_markdown_table, part.tables)]
             blocks.append("\n".join(f"- {_escaped(note)}" for note in part.notes))
-        return "\n\n".join(blocks) + "\n"
+        return "\n\n".join(filter(None, blocks)) + "\n"
+
+    def latex(self) -> str:
+        return latex(self.sections())
 
     def save(self, folder: Path) -> None:
         write_text(folder / "scores.csv", self.csv())
         write_text(folder / "leaderboard.md", self.markdown())
 
     def __rich_console__(self, console: Console, options: object) -> Iterator[RenderableType]:
-        for part in self._sections():
+        for part in self.sections():
             yield Text(f"\n{part.title}", style="bold")
             yield from (_rich_table(table.fitted(console.width)) for table in part.tables)
             yield from (Text(note, style="dim") for note in part.notes)
 
-    def _sections(self) -> list[Section]:
-        return [*map(section, self.boards), *best_list_sections(self.boards)]
+    def sections(self) -> Sequence[Section]:
+        return self.layout or [*map(section, self.boards), *best_list_sections(self.boards)]
 
     def __repr__(self) -> str:
         return self.markdown()
@@ -89,7 +95,7 @@ def _escaped(text: str) -> str:
 
 def _markdown_table(table: Table) -> str:
     lines = [[_escaped(cell) for cell in row] for row in (table.header, *table.rows)]
-    lines.insert(1, [":--", *["--:"] * (len(table.header) - 1)])
+    lines.insert(1, [":--", *[":--" if table.is_prose else "--:"] * (len(table.header) - 1)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

@@ -3,13 +3,12 @@
 import json
 import re
 import tempfile
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, Metric, Param
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run
 
 from kevbench.evaluation.scorer import Artifacts
 from kevbench.io.tables import write_table
@@ -19,23 +18,46 @@ from kevbench.reporting.leaderboard import score_rows
 from kevbench.reporting.standings import Board, Result
 from kevbench.runner.store import Store
 
-_LONGEST_PARAMETER = 6000
+_LONGEST_PARAMETER, _LONGEST_KEY = 6000, 250
 _MOST_ROWS_AS_TEXT = 100_000
 
 
 def log_results(
-    client: MlflowClient, experiment_id: str, store: Store, board: Board, results: list[Result]
+    client: MlflowClient,
+    experiment_id: str,
+    store: Store,
+    board: Board,
+    results: list[Result],
+    unfinished: Mapping[str, Run],
 ) -> None:
+    """A run whose logging was interrupted is completed, so it keeps any note that the user gave it."""
     with tempfile.TemporaryDirectory() as shared:
         _write(Path(shared), results[0].scorer.task_artifacts(board.title))
         for result in results:
-            _log_result(client, experiment_id, store, board, result, shared)
+            title = f"{result.entry.method} on {board.title}"
+            with tempfile.TemporaryDirectory() as folder:
+                _write_artifacts(Path(folder), store, result, title)
+                run = unfinished.get(result.entry.result) or client.create_run(
+                    experiment_id, tags=_tags(store, result), run_name=title[:_LONGEST_KEY]
+                )
+                for source in (folder, shared):
+                    client.log_artifacts(run.info.run_id, source)
+            # With the run's own time, a value that is logged twice is stored once.
+            client.log_batch(
+                run.info.run_id, list(_metrics(result, run.info.start_time)), list(_parameters(result))
+            )
+            dataset = Dataset(
+                board.title[:_LONGEST_KEY],
+                result.entry.data,
+                "code",
+                json.dumps({"tags": {"task": board.task.name}}),
+            )
+            client.log_inputs(run.info.run_id, [DatasetInput(dataset)])
+            client.set_terminated(run.info.run_id)
 
 
-def _log_result(
-    client: MlflowClient, experiment_id: str, store: Store, board: Board, result: Result, shared: str
-) -> None:
-    entry, title = result.entry, f"{result.entry.method} on {board.title}"
+def _tags(store: Store, result: Result) -> dict[str, str]:
+    entry = result.entry
     tags = {
         "task": entry.task.name,
         "track": entry.task.track,
@@ -53,16 +75,7 @@ def _log_result(
         "result": entry.result,
         "current": True,
     }
-    tags_as_text = {name: str(tag).lower() if isinstance(tag, bool) else tag for name, tag in tags.items()}
-    with tempfile.TemporaryDirectory() as folder:
-        _write_artifacts(Path(folder), store, result, title)
-        run_id = client.create_run(experiment_id, tags=tags_as_text, run_name=title).info.run_id
-        client.log_artifacts(run_id, folder)
-    client.log_artifacts(run_id, shared)
-    client.log_batch(run_id, list(_metrics(result)), list(_parameters(result)))
-    dataset = Dataset(board.title, entry.data, "code", json.dumps({"tags": {"task": entry.task.name}}))
-    client.log_inputs(run_id, [DatasetInput(dataset)])
-    client.set_terminated(run_id)
+    return {name: str(tag).lower() if isinstance(tag, bool) else str(tag) for name, tag in tags.items()}
 
 
 def _key(name: str) -> str:
@@ -70,11 +83,10 @@ def _key(name: str) -> str:
     safe = re.sub(
         r"[^\w\-. /]|\.\.|//|/\.(?=/|$)|^[./]|/$", lambda found: f"_{found[0].encode().hex()}_", name
     )
-    return safe[:250]
+    return safe[:_LONGEST_KEY]
 
 
-def _metrics(result: Result) -> Iterator[Metric]:
-    now = int(time.time() * 1000)
+def _metrics(result: Result, now: int) -> Iterator[Metric]:
     primary = result.entry.task.primary_metric
     # Only the primary metric is given in detail, so that the comparison page stays readable.
     for name, value, low, high in score_rows(result):
@@ -127,7 +139,7 @@ def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> 
     if result.entry.trials:
         artifacts["trials.csv"] = pd.json_normalize(
             [
-                {"fold": fold, "trial": number, **trial.model_dump()}
+                {"fold": fold, "trial": number, **trial.model_dump(exclude={"asked", "steps"})}
                 for fold, cell in enumerate(result.cells)
                 for number, trial in enumerate(cell.trials)
             ]
@@ -139,7 +151,7 @@ def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> 
         artifacts |= explanation_artifacts(explanations, title)
     _write(folder, artifacts)
     folds = [
-        cell.model_dump(exclude={"trials", "explanation"}) | {"packages": store.code(name).packages}
+        cell.model_dump(exclude={"trials", "explanation", "seal"}) | {"packages": store.code(name).packages}
         for name, cell in zip(result.entry.cells, result.cells, strict=True)
     ]
     (folder / "folds.json").write_text(json.dumps(folds, indent=1, default=str))

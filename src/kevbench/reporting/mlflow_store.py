@@ -2,7 +2,9 @@
 
 import logging
 import os
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,13 @@ if TYPE_CHECKING:
 
 EXPERIMENT = "kevbench"
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true"}
+# By default MLflow tries a dead server for minutes.
+_BRIEF_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
+_ARTIFACT_COLUMNS = {
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "experiments": "artifact_location",
+}
 
 
 def own_tracking_uri() -> str | None:
@@ -27,6 +36,8 @@ def tracking_uri(results: Path) -> str:
 def connect(results: Path) -> tuple["MlflowClient", str]:
     """A client, and the id of kevbench's experiment."""
     os.environ.update(NO_TELEMETRY)
+    for name, value in _BRIEF_RETRIES.items():
+        os.environ.setdefault(name, value)
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -40,6 +51,8 @@ def connect(results: Path) -> tuple["MlflowClient", str]:
         artifacts = (results / "mlartifacts").as_uri() if is_local else None
         kind = {"mlflow.experimentKind": "custom_model_development"}
         return client, client.create_experiment(EXPERIMENT, artifacts, kind)
+    if not own_tracking_uri():
+        _follow_move(results, experiment.artifact_location)
     if experiment.lifecycle_stage == "deleted":
         # A deleted experiment keeps its name taken.
         client.restore_experiment(experiment.experiment_id)
@@ -58,6 +71,18 @@ def runs_of_store(client: "MlflowClient", experiment_id: str, store_id: str) -> 
         yield from page
         if not (token := page.token):
             return
+
+
+def _follow_move(results: Path, old: str) -> None:
+    """MLflow stores absolute paths, and has no call that changes them."""
+    if old != (new := (results / "mlartifacts").as_uri()):
+        with closing(sqlite3.connect(results / "mlflow.db")) as database, database:
+            for table, column in _ARTIFACT_COLUMNS.items():
+                database.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column}, 1, length(:old)) = :old",
+                    {"old": old, "new": new},
+                )
 
 
 def _sqlite_uri(path: Path) -> str:

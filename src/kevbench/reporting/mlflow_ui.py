@@ -43,7 +43,7 @@ def page_paths(store: Store, boards: list[Board]) -> dict[str, str]:
     client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{_VIEW}", json.dumps(view))
     query = urlencode({"workflowType": "machine_learning", "viewStateShareKey": _VIEW})
     paths = {"All runs": f"/#/experiments/{experiment_id}/runs?{query}"}
-    run_ids = {run.data.tags["result"]: run.info.run_id for run in runs}
+    run_ids = {run.data.tags.get("result"): run.info.run_id for run in runs}
     for board in boards:
         if ids := [run_ids[r.entry.result] for r in board.results if r.entry.result in run_ids]:
             lists = {"runs": ids, "experiments": [experiment_id]}

@@ -1,7 +1,8 @@
-"""Lays a board out as plain text cells, for the terminal and for Markdown alike."""
+"""Lays a board out as plain text cells, for the terminal, Markdown, HTML and LaTeX alike."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from kevbench.evaluation.intervals import Estimate
 from kevbench.reporting.standings import Board, Result
@@ -15,13 +16,22 @@ class Table:
     dispensable: tuple[str, ...] = ()
     """Columns to leave out, first to last, on a narrow terminal."""
 
+    is_prose: bool = False
+
+    def without(self, names: Collection[str]) -> "Table":
+        kept = [place for place, name in enumerate(self.header) if name not in names]
+        header, *rows = ([row[place] for place in kept] for row in (self.header, *self.rows))
+        return replace(self, header=header, rows=rows)
+
     def fitted(self, width: int) -> "Table":
-        columns = list(zip(self.header, *self.rows, strict=True))
+        table = self
         for name in self.dispensable:
-            if sum(max(map(len, column)) + 2 for column in columns) - 2 > width:
-                columns = [column for column in columns if column[0] != name]
-        header, *rows = map(list, zip(*columns, strict=True))
-        return Table(header, rows)
+            if (
+                sum(max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True)) - 2
+                > width
+            ):
+                table = table.without([name])
+        return table
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,7 @@ class Section:
     title: str
     tables: list[Table]
     notes: list[str]
+    level: int = 2
 
 
 def section(board: Board) -> Section:
@@ -42,22 +53,30 @@ def _ranking(board: Board) -> Table:
     primary = board.task.primary_metric
     shown = (m for result in board.results for m in result.scorer.headline if m in result.estimates)
     others = [metric for metric in dict.fromkeys(shown) if metric != primary]
-    header = ["method", f"{primary} (95%)", *others, "trials", "tune s", "run s", "device"]
     rows = [
-        [
-            _name(result.entry) + (" *" if result.entry.method in (board.tied or ()) else ""),
-            with_interval(result.estimates[primary]),
-            *(f"{result.estimates[m].value:.3f}" if m in result.estimates else "" for m in others),
-            str(result.entry.trials),
-            _seconds(result.costs["tune_s"]),
-            _seconds(result.costs["fit_s"] + result.costs["predict_s"]),
-            result.device,
-        ]
+        {
+            "method": _name(result.entry) + (" *" if result.entry.method in (board.tied or ()) else ""),
+            f"{primary} (95%)": with_interval(result.estimates[primary]),
+            **{m: f"{result.estimates[m].value:.3f}" if m in result.estimates else "" for m in others},
+            "trials": str(result.entry.trials) if result.cells else "",
+            "tune s": _seconds(result, "tune_s") if result.entry.trials else "",
+            "run s": _seconds(result, "fit_s", "predict_s"),
+            "GPU s": _seconds(result, "gpu_fit_s", "gpu_predict_s"),
+            "device": result.device,
+            "by": result.submission,
+            "checked": result.checked,
+        }
         for result in board.results
     ]
     for status, entries in (("FAILED", board.failed), ("outdated", board.outdated)):
-        rows += [[_name(entry), status, *[""] * (len(header) - 2)] for entry in entries]
-    return Table(header, rows, ("trials", "tune s", *(m for m in reversed(others) if m != "f1"), "device"))
+        rows += [{"method": _name(entry), f"{primary} (95%)": status} for entry in entries]
+    header = [name for name in rows[0] if any(row.get(name) for row in rows)]
+    cells = [[row.get(name, "") for name in header] for row in rows]
+    return Table(
+        header,
+        cells,
+        ("by", "tune s", *(m for m in reversed(others) if m != "f1"), "device", "trials", "checked"),
+    )
 
 
 def _by_group(board: Board) -> Table:
@@ -73,12 +92,13 @@ def _by_group(board: Board) -> Table:
 def _verdict(board: Board) -> list[str]:
     if not board.results:
         return []
-    groups = board.results[0].uncertainty.groups
+    groups = board.results[0].scorer.group_count
     if board.tied is None:
         basis = f"With only {groups} groups these are t intervals, and no winner is declared."
     else:
         basis = f"* is the best, or statistically tied with it (paired bootstrap of {groups} groups)."
-    hardware = " + ".join(sorted({result.hardware for result in board.results}))
+    if not (hardware := " + ".join(sorted({result.hardware for result in board.results if result.cells}))):
+        return [basis]
     return [basis, f"Times are for one fold on one thread; run is fit plus predict. Hardware: {hardware}."]
 
 
@@ -88,13 +108,25 @@ def _problems(board: Board) -> list[str]:
         folds = len(entry.cells) + len(entry.failures)
         for reason, count in Counter(failure.reason for failure in entry.failures).items():
             notes.append(f"{entry.method} failed in {count} of {folds} folds: {reason}")
+    for result in board.results:
+        trials = [trial for cell in result.cells for trial in cell.trials]
+        if errors := [trial.error for trial in trials if trial.state == "failed"]:
+            notes.append(
+                f"{result.entry.method} lost {len(errors)} of {len(trials)} trials, the first to {errors[0]}"
+            )
     return notes + [
         f"{entry.method} ran on another version of this task. Run it again." for entry in board.outdated
     ]
 
 
 def _name(entry: Entry) -> str:
-    marks = [mark for mark, holds in (("control", entry.is_control), ("K given", entry.count_given)) if holds]
+    facts = {
+        "control": entry.is_control,
+        "K given": entry.count_given,
+        "paper's": entry.task.track in entry.spec.get("from_paper", ()),
+        "developed on this task": entry.task.name in entry.spec.get("developed_on", ()),
+    }
+    marks = [mark for mark, holds in facts.items() if holds]
     return f"{entry.method} ({', '.join(marks)})" if marks else entry.method
 
 
@@ -103,5 +135,8 @@ def with_interval(estimate: Estimate) -> str:
     return f"{estimate.value:.3f}{interval}"
 
 
-def _seconds(seconds: float) -> str:
+def _seconds(result: Result, *costs: str) -> str:
+    if not result.costs.keys() >= set(costs):
+        return ""
+    seconds = sum(result.costs[name] for name in costs)
     return f"{seconds:.2f}" if seconds < 10 else f"{seconds:.0f}"

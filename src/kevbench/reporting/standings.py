@@ -3,25 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import pandas as pd
 
 from kevbench.evaluation.intervals import Estimate, Uncertainty, tied_with_best
 from kevbench.evaluation.scorer import load_scorer
-from kevbench.runner.records import CellRecord, Entry, TaskFacts
-from kevbench.runner.store import Store
+from kevbench.runner.records import CellRecord, Entry, Failure, TaskFacts
+from kevbench.runner.store import DamagedError, Store
 
 
 class Result:
     """An entry whose cells all finished."""
 
-    def __init__(self, entry: Entry, store: Store, samples: pd.DataFrame) -> None:
-        self.entry = entry
-        self.cells: list[CellRecord] = [store.cell(name) for name in entry.cells]
-        self.scorer = load_scorer(entry.task.scorer, entry.task.folder)(
-            store.predictions(entry, samples), samples
-        )
+    submission = checked = ""
+    """On the public leaderboard: whose it is, and whether it was rescored or rerun."""
+
+    def __init__(
+        self, entry: Entry, cells: list[CellRecord], predictions: pd.DataFrame, samples: pd.DataFrame
+    ) -> None:
+        self.entry, self.cells = entry, cells
+        self.scorer = load_scorer(entry.task.scorer, entry.task.folder)(predictions, samples)
         self.uncertainty = Uncertainty(self.scorer)
 
     @cached_property
@@ -79,15 +81,29 @@ def make_boards(store: Store, entries: Iterable[Entry]) -> list[Board]:
 
 def _board(store: Store, entries: list[Entry]) -> Board:
     latest = max(entries, key=lambda entry: entry.finished)
-    current = [entry for entry in entries if (entry.data, entry.task) == (latest.data, latest.task)]
-    samples, metric = store.samples(latest.data), latest.task.primary_metric
-    results = [Result(entry, store, samples) for entry in current if not entry.failures]
-    results.sort(key=lambda result: -result.scorer.merit(metric))
-    return Board(
-        task=latest.task,
-        settings_text=latest.settings_text,
-        results=results,
-        tied=tied_with_best({r.entry.method: r.uncertainty for r in results}, metric) if results else set(),
-        failed=[entry for entry in current if entry.failures],
-        outdated=[entry for entry in entries if entry not in current],
-    )
+    results, failed, outdated, samples = [], [], [], cache(store.samples)
+    for entry in entries:
+        if _version_of(entry) != _version_of(latest):
+            outdated.append(entry)
+        elif entry.failures:
+            failed.append(entry)
+        else:
+            try:
+                results.append(Result(entry, *store.outcome(entry, samples(entry.data)), samples(entry.data)))
+            except DamagedError as error:
+                failures = [
+                    Failure(fold=fold, reason=f"{error}. Run it again.") for fold in range(len(entry.cells))
+                ]
+                failed.append(entry.model_copy(update={"cells": [], "failures": failures}))
+    return ranked(latest, results, failed, outdated)
+
+
+def _version_of(entry: Entry) -> tuple[str, ...]:
+    return entry.data, entry.task.scorer, entry.task.primary_metric
+
+
+def ranked(latest: Entry, results: list[Result], failed: list[Entry], outdated: list[Entry]) -> Board:
+    metric = latest.task.primary_metric
+    results = sorted(results, key=lambda result: -result.scorer.merit(metric))
+    tied = tied_with_best({r.entry.method: r.uncertainty for r in results}, metric) if results else set()
+    return Board(latest.task, latest.settings_text, results, tied, failed, outdated)

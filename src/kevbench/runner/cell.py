@@ -1,15 +1,14 @@
 """One method on one outer fold: tune, refit, predict. This runs in a worker process."""
 
-import pickle
-import random
-import sys
+import time
 import traceback
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from kevbench.dataset import Inputs
 from kevbench.runner.explaining import explain
@@ -17,35 +16,46 @@ from kevbench.runner.hardware import describe_hardware
 from kevbench.runner.jobs import Cell, Finished
 from kevbench.runner.learners import learns_from
 from kevbench.runner.meter import Meter
+from kevbench.runner.parts import Fold, Part
 from kevbench.runner.provenance import loaded_code, watch_files
 from kevbench.runner.recipe import Recipe
-from kevbench.runner.records import CellRecord, Failure, describe_error
-from kevbench.runner.task_data import Part
-from kevbench.runner.tuning import tune
+from kevbench.runner.records import CellRecord, Failure, Trial, TrialsSoFar, describe_error
 
+_SAVE_INTERVAL_S = 0.25
 _WARM_UP_SAMPLES = 256
 
 
-def run_cell(cell: Cell) -> Finished | Failure:
+def run_cell(
+    cell: Cell, inputs: Inputs, fold: Fold, send: Callable[[TrialsSoFar], None]
+) -> Finished | Failure:
     try:
-        return _run(cell)
-    except (Exception, SystemExit) as error:
-        return Failure(fold=cell.fold.number, reason=describe_error(error), traceback=traceback.format_exc())
+        return _run(cell, inputs, fold, send)
+    except BaseException as error:
+        return Failure(fold=cell.fold, reason=describe_error(error), traceback=traceback.format_exc())
 
 
-def _run(cell: Cell) -> Finished:
+def _run(cell: Cell, inputs: Inputs, fold: Fold, send: Callable[[TrialsSoFar], None]) -> Finished:
     if cell.method.folder:
         watch_files(cell.method.folder)
-    recipe = Recipe(cell.method, cell.task.track, cell.seed, cell.device)
+    recipe = Recipe(cell.method, cell.task.track, cell.seed, cell.lane.device)
     recipe.check()
-    train, test = cell.fold.parts(_load_inputs(cell.inputs_file))
-    if cell.device == "cuda":
+    train, test = fold.parts(inputs)
+    if recipe.device == "cuda":
         _warm_up(recipe, train)
-    _seed_global_generators(cell.seed)
-    meter = Meter(cell.device)
+    meter, parameters = Meter(recipe.device), recipe.defaults
+    trials: list[Trial] = []
     with meter.memory():
-        with meter.timing("tune_s"):
-            parameters, trials = tune(cell.task, recipe, train, cell.grouped, cell.trials)
+        if cell.trials:
+            from kevbench.runner.tuning import tune
+
+            with meter.timing("tune_s"):
+                parameters, trials = tune(
+                    cell.task, recipe, train, cell.grouped, cell.trials, _saver(send), cell.earlier_trials
+                )
+        meter.costs["tune_s"] = meter.costs.get("tune_s", 0) + sum(
+            trial.seconds for trial in cell.earlier_trials
+        )
+        recipe.seed_global_generators()
         learner = recipe.learner(parameters)
         with warnings.catch_warnings(record=True, action="always") as caught:
             with meter.timing("fit_s"):
@@ -63,13 +73,23 @@ def _run(cell: Cell) -> Finished:
         hardware=describe_hardware(device),
         warnings=sorted({f"{warning.category.__name__}: {warning.message}" for warning in caught or ()}),
     )
-    in_order = predictions.iloc[np.argsort(cell.fold.test_rows)]
-    return Finished(in_order, record, loaded_code(ignored=cell.inputs_file.parent))
+    table = pa.table({name: pa.array(column, from_pandas=True) for name, column in predictions.items()})
+    file = pa.BufferOutputStream()
+    pq.write_table(table.take(np.argsort(fold.test_rows)), file, write_statistics=False, store_schema=False)
+    return Finished(file.getvalue().to_pybytes(), record, loaded_code())
 
 
-@lru_cache(maxsize=2)
-def _load_inputs(path: Path) -> Inputs:
-    return pickle.loads(path.read_bytes())
+def _saver(send: Callable[[TrialsSoFar], None]) -> Callable[[Trial], None]:
+    trials, last_sent = [], time.monotonic()
+
+    def save(trial: Trial) -> None:
+        nonlocal last_sent
+        trials.append(trial)
+        if time.monotonic() - last_sent > _SAVE_INTERVAL_S:
+            send(TrialsSoFar(trials=trials, code=loaded_code()))
+            last_sent = time.monotonic()
+
+    return save
 
 
 def _curves(estimator: object) -> dict[str, list[float]]:
@@ -89,11 +109,3 @@ def _warm_up(recipe: Recipe, train: Part) -> None:
         learner = recipe.learner(recipe.defaults)
         learner.fit(learns_from(learner, few, few.unlabelled()))
         learner.predict(few.unlabelled())
-
-
-def _seed_global_generators(seed: int) -> None:
-    """So that a method with no `random_state` does not depend on which cells its worker ran before."""
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)

@@ -13,7 +13,7 @@ _LENGTH = 20
 
 
 def digest_of(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:_LENGTH]
+    return digest_of_bytes(json.dumps(value, sort_keys=True, default=str).encode())
 
 
 def digest_of_data(data: Inputs) -> str:
@@ -21,6 +21,10 @@ def digest_of_data(data: Inputs) -> str:
         return digest_of(joblib.hash(data, "sha1"))
     rows = pd.util.hash_pandas_object(data, index=False).to_numpy()
     return digest_of([list(data.columns), hashlib.sha256(rows).hexdigest()])
+
+
+def digest_of_bytes(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:_LENGTH]
 
 
 def digest_of_file(path: Path) -> str:

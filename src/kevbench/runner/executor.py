@@ -1,89 +1,88 @@
-"""Runs cells in local processes. A crash or a time-out loses only its own cell."""
+"""Runs cells on this machine's cores and its GPU."""
 
-import time
+import queue
+import threading
 from collections import Counter, defaultdict, deque
-from collections.abc import Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Generator, Mapping, Sequence
 
-from loky.backend import get_context
-from pebble import ProcessExpired, ProcessPool
-
-from kevbench.runner import worker
-from kevbench.runner.jobs import Cell, Finished
-from kevbench.runner.records import Failure, describe_error
+from kevbench.runner.jobs import Cargo, Cell, Lane, Report
+from kevbench.runner.worker import Limits, Worker
 
 
-class Outcome(NamedTuple):
-    cell: Cell
-    result: Finished | Failure
-    seconds: float
+class Schedule:
+    """Deals cells to numbered slots. GPU cells come first, and one at a time, in slot 0.
+
+    Slot 1 rests until they are done, as a GPU's driver needs a core of its own for its times to be fair.
+    """
+
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self._waiting: dict[Lane, deque[Cell]] = defaultdict(deque)
+        for cell in cells:
+            self._waiting[cell.lane].append(cell)
+        self._lanes: dict[int, Lane] = {}
+        self._lock, self._gpu_is_done = threading.Lock(), threading.Event()
+        if all(lane.device != "cuda" for lane in self._waiting):
+            self._gpu_is_done.set()
+
+    def take(self, slot: int) -> Cell | None:
+        if slot == 1:
+            self._gpu_is_done.wait()
+        with self._lock:
+            on_gpu = [lane for lane in self._waiting if lane.device == "cuda"]
+            if slot == 0 and not on_gpu:
+                self._gpu_is_done.set()
+            open_lanes = (
+                on_gpu if slot == 0 and on_gpu else [lane for lane in self._waiting if lane not in on_gpu]
+            )
+            if not open_lanes:
+                return None
+            # Changing lane means a new process.
+            if self._lanes.get(slot) not in open_lanes:
+                busy = Counter(self._lanes.values())
+                self._lanes[slot] = max(
+                    open_lanes, key=lambda lane: len(self._waiting[lane]) / (busy[lane] + 1)
+                )
+            cell = self._waiting[lane := self._lanes[slot]].popleft()
+            if not self._waiting[lane]:
+                del self._waiting[lane]
+            return cell
+
+    def cancel(self) -> None:
+        with self._lock:
+            self._waiting.clear()
+        self._gpu_is_done.set()
 
 
-class _Lane(NamedTuple):
-    """Cells that may share a worker. Keeping users' modules apart shows which cells ran which code."""
+def run_locally(
+    cells: Sequence[Cell], cargoes: Mapping[str, Cargo], jobs: int, limits: Limits
+) -> Generator[Report, None, None]:
+    """Yields news of the cells as it comes. Closing the generator stops every worker."""
+    schedule, reports = Schedule(cells), queue.SimpleQueue[Report | BaseException | None]()
+    crew: list[Worker] = []
 
-    own_modules: tuple[Path, ...]
-    device: str
+    def serve(slot: int, worker: Worker) -> None:
+        try:
+            while cell := schedule.take(slot):
+                reports.put(worker.run(cell, cargoes[cell.cargo], reports.put))
+        except BaseException as error:
+            reports.put(error)
+        finally:
+            worker.stop()
+            reports.put(None)
 
-
-class _Running(NamedTuple):
-    cell: Cell
-    lane: _Lane
-    pool: ProcessPool
-    started: float
-
-
-def run_cells(cells: Iterable[Cell], jobs: int, timeout: float | None) -> Generator[Outcome, None, None]:
-    """Yields each cell's outcome as it finishes. Closing the generator stops every worker."""
-    waiting: dict[_Lane, deque[Cell]] = defaultdict(deque)
-    for cell in cells:
-        waiting[_Lane(cell.own_modules, cell.device)].append(cell)
-    running: dict[Future[Finished | Failure], _Running] = {}
-    pools: list[ProcessPool] = []
-
-    def submit(lane: _Lane, pool: ProcessPool) -> None:
-        cell = waiting[lane].popleft()
-        future = pool.schedule(worker.work, [cell], timeout=timeout)
-        running[future] = _Running(cell, lane, pool, time.perf_counter())
-
-    try:
-        while running or any(waiting.values()):
-            while len(running) < jobs and (lane := _neediest_lane(waiting, running.values())):
-                # loky's processes, unlike the standard library's, do not rerun the user's script.
-                pools.append(ProcessPool(1, initializer=worker.start, context=get_context("loky")))
-                submit(lane, pools[-1])
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                cell, lane, pool, started = running.pop(future)
-                if waiting[lane]:
-                    submit(lane, pool)
-                else:
-                    pool.stop()
-                yield Outcome(cell, _result(future, cell, timeout), time.perf_counter() - started)
-    finally:
-        for pool in pools:
-            pool.stop()
-        for pool in pools:
-            pool.join()
-
-
-def _neediest_lane(waiting: dict[_Lane, deque[Cell]], running: Iterable[_Running]) -> _Lane | None:
-    workers = Counter(job.lane for job in running)
-    gpu_is_busy = any(lane.device == "cuda" for lane in workers)
-    open_lanes = [
-        lane for lane, cells in waiting.items() if cells and not (gpu_is_busy and lane.device == "cuda")
+    slots = range(min(jobs, len(cells)))
+    threads = [
+        threading.Thread(target=serve, args=(slot, Worker(crew, limits)), daemon=True) for slot in slots
     ]
-    return max(open_lanes, key=lambda lane: len(waiting[lane]) / (workers[lane] + 1), default=None)
-
-
-def _result(future: Future[Finished | Failure], cell: Cell, timeout: float | None) -> Finished | Failure:
     try:
-        return future.result()
-    except TimeoutError:
-        reason = f"not finished after the time-out of {timeout:g} s"
-    except ProcessExpired as error:
-        reason = f"its process died with exit code {error.exitcode}"
-    except Exception as error:
-        reason = describe_error(error)
-    return Failure(fold=cell.fold.number, reason=reason)
+        for thread in threads:
+            thread.start()
+        for _ in threads:
+            while report := reports.get():
+                if isinstance(report, BaseException):
+                    raise report
+                yield report
+    finally:
+        schedule.cancel()
+        for worker in crew:
+            worker.close()

@@ -5,8 +5,8 @@ import pandas as pd
 
 from kevbench.evaluation.shapley import shap_values
 from kevbench.runner.learners import Classifier, Learner
+from kevbench.runner.parts import Part
 from kevbench.runner.records import Explanation
-from kevbench.runner.task_data import Part
 from kevbench.signal.arrays import Floats
 
 _ROWS, _DRAWS = 24, 16

@@ -3,26 +3,37 @@
 import ctypes
 import platform
 import re
-import sys
 from functools import cache
 from pathlib import Path
 
-import loky
+import joblib
 import psutil
 
 from kevbench.errors import InputError, suggestion
 
 DEVICES = ("auto", "cpu", "cuda")
+_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def usable_cores() -> int:
     """Honours a container's or a batch system's limit."""
-    return int(loky.cpu_count())
+    return int(joblib.cpu_count())
+
+
+@cache
+def usable_memory() -> int:
+    """In bytes. Honours a container's limit."""
+    limits = [path.read_text().strip() for path in map(Path, _MEMORY_LIMITS) if path.is_file()]
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def check_device(wanted: str) -> None:
+    if wanted not in DEVICES:
+        raise InputError(f"The device cannot be '{wanted}'. {suggestion(wanted, DEVICES)}")
 
 
 def choose_device(wanted: str) -> str:
-    if wanted not in DEVICES:
-        raise InputError(f"The device cannot be '{wanted}'. {suggestion(wanted, DEVICES)}")
+    check_device(wanted)
     if wanted != "cpu" and _has_cuda():
         return "cuda"
     if wanted == "cuda":
@@ -49,7 +60,7 @@ def describe_hardware(device: str) -> str:
 def _has_cuda() -> bool:
     try:
         # Importing torch takes seconds, so look for the driver first.
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        ctypes.CDLL("libcuda.so.1")
     except OSError:
         return False
     import torch

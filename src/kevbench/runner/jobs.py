@@ -1,56 +1,58 @@
 """What is sent to a worker, and what comes back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-import pandas as pd
-
-from kevbench.runner.digests import digest_of
-from kevbench.runner.records import CellRecord, Code
-from kevbench.runner.task_data import Fold
+from kevbench.dataset import Inputs
+from kevbench.runner.parts import Folds
+from kevbench.runner.records import CellRecord, Code, Failure, Trial, TrialsSoFar
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec
 
 
+class Lane(NamedTuple):
+    """Cells that may share a worker. Keeping users' modules apart shows which cells ran which code."""
+
+    own_modules: tuple[Path, ...]
+    device: str
+
+
 @dataclass(frozen=True)
 class Cell:
+    key: str
+    """Changes with everything that decides the result, except the code, which the store checks."""
     task: TaskSpec
     method: MethodSpec
-    own_modules: tuple[Path, ...]
-    """Where the user's own estimator and scorer come from. Only cells that agree on this share a worker."""
-    data_digest: str
-    inputs_file: Path
-    fold: Fold
+    lane: Lane
+    cargo: str
+    """The digest of its data."""
+    fold: int
     grouped: bool
     trials: int
     seed: int
-    device: str
+    earlier_trials: Sequence[Trial] = ()
 
-    @cached_property
-    def key(self) -> str:
-        """Changes with everything that decides the result, except the code, which the store checks."""
-        task = self.task.model_dump(
-            include={
-                "track",
-                "kind",
-                "scorer",
-                "primary_metric",
-                "tuning_metric",
-                "inner_folds",
-                "tuning_samples",
-                "explain",
-            }
-        )
-        method = self.method.model_dump(exclude={"name", "description", "folder", "development", "on"})
-        # The sampler draws parameters in the order in which they are written.
-        order = list(self.method.search)
-        run = [self.data_digest, self.fold.number, self.grouped, self.trials, self.seed, self.device]
-        return digest_of([task, method, order, self.own_modules, run])
+
+class Cargo(NamedTuple):
+    """The data of many cells. A worker's process gets the inputs and one fold, and so no test labels."""
+
+    inputs: Inputs
+    folds: Folds
 
 
 @dataclass(frozen=True)
 class Finished:
-    predictions: pd.DataFrame
+    predictions: bytes
+    """As a Parquet file."""
     record: CellRecord
     code: Code
+
+
+class Report(NamedTuple):
+    """News of a cell: its trials so far, or its end."""
+
+    key: str
+    news: TrialsSoFar | Finished | Failure
+    seconds: float = 0.0

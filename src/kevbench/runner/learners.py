@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from kevbench.dataset import Inputs, take
-from kevbench.runner.task_data import Part
+from kevbench.runner.parts import Part
 from kevbench.signal.arrays import Floats
 
 
@@ -50,9 +50,8 @@ class Classifier:
             raise BadOutputError("predict_proba returned a row that is negative or does not add up to 1.")
         probabilities = np.zeros((rows, len(names)))
         probabilities[:, order] = given
-        table = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in names])
-        table.insert(0, "label", names[probabilities.argmax(axis=1)])
-        return table
+        columns = {f"p_{name}": values for name, values in zip(names, probabilities.T, strict=True)}
+        return pd.DataFrame({"label": names[probabilities.argmax(axis=1)], **columns}, copy=False)
 
     @property
     def device(self) -> str:

@@ -12,7 +12,7 @@ import skops.io
 from pydantic import Field, ValidationError
 
 from kevbench.errors import InputError
-from kevbench.io.atomic import replacing, write_text
+from kevbench.io.atomic import write_bytes, write_text
 from kevbench.runner.digests import digest_of_file
 from kevbench.runner.learners import Classifier, Clusterer, Learner
 from kevbench.runner.records import Record
@@ -43,6 +43,10 @@ class ModelCard(Record):
     own_task: bool
     uses_task_code: bool
     """Whether predicting needs the task's reader or features."""
+    hooks: dict[str, str] = Field(default_factory=dict)
+    """For a user's own data, the reader and features, which need no trust if they are kevbench's."""
+    categories: dict[str, list[str]] = Field(default_factory=dict)
+    """The values of each column of text."""
     kind: Kind
     simulated: bool
     caveat: str = ""
@@ -83,8 +87,7 @@ def save_model(model: Model, folder: Path) -> None:
         raise InputError(
             f"Method {model.card.method} cannot be saved without pickling code: {error}"
         ) from None
-    with replacing(folder / _ESTIMATOR) as temporary:
-        temporary.write_bytes(content)
+    write_bytes(folder / _ESTIMATOR, content)
     card = model.card.model_copy(update={"estimator_digest": digest_of_file(folder / _ESTIMATOR)})
     write_text(folder / _CARD, card.model_dump_json(indent=1))
 

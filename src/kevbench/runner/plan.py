@@ -1,8 +1,9 @@
 """Turns an experiment into the task variants and methods to run, checking every name first."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from kevbench.errors import InputError, suggestion
@@ -23,43 +24,69 @@ class Variant:
     task: TaskSpec
     settings: Settings
     methods: list[MethodSpec]
+    controls: list[MethodSpec]
+    trials: int
+    seed: int
 
 
 @dataclass(frozen=True)
 class Plan:
     variants: list[Variant]
     skipped: list[str]
-    trials: int
-    seed: int
 
 
-def make_plan(experiment: ExperimentSpec) -> Plan:
-    tasks = _distinct(find(TaskSpec, name, experiment.folder) for name in experiment.tasks)
-    named = _distinct(find(MethodSpec, name, experiment.folder) for name in experiment.methods)
-    for method in named:
-        module_origin(method.estimator, method.folder)
-    known = {name for task in tasks for name in task.all_settings}
-    for name in (*experiment.settings, *experiment.sweep):
-        if name not in known:
-            raise InputError(f"No chosen task has the setting '{name}'. {suggestion(name, known)}")
-
-    variants, skipped = [], []
-    for task in tasks:
-        offered = [method.for_track(task.track) for method in named or builtins(MethodSpec)]
-        reasons = {method.name: method.unsuitable_for(task) for method in offered if named}
-        for reason in dict.fromkeys(filter(None, reasons.values())):
-            names = ", ".join(name for name in reasons if reasons[name] == reason)
-            skipped.append(f"Skipped {names} on {task.name}: {reason}.")
-        if suitable := [method for method in offered if not method.unsuitable_for(task)]:
-            methods = _distinct([*suitable, *controls_of(task)])
-            variants += [Variant(task, settings, methods) for settings in _settings(task, experiment)]
+def make_plan(parts: Sequence[ExperimentSpec], given: Sequence[MethodSpec] = ()) -> Plan:
+    """`given` are methods made in Python. They count as named in every part."""
+    tasks = [_distinct(find(TaskSpec, name, part.folder) for name in part.tasks) for part in parts]
+    known = {name for own in tasks for task in own for name in task.all_settings}
+    variants: list[Variant] = []
+    skipped: list[str] = []
+    for part, own in zip(parts, tasks, strict=True):
+        for name in (*part.settings, *part.sweep):
+            if name not in known:
+                raise InputError(f"No chosen task has the setting '{name}'. {suggestion(name, known)}")
+        named = _distinct([*(find(MethodSpec, name, part.folder) for name in part.methods), *given])
+        for method in named:
+            if not method.pickled:
+                module_origin(method.estimator, method.folder)
+        for task in own:
+            usual = (
+                named
+                or [find(MethodSpec, name, task.folder) for name in task.methods]
+                or builtins(MethodSpec)
+            )
+            offered = [method.for_track(task.track) for method in usual]
+            skipped += _reasons(task, offered) if named else []
+            if suitable := [method for method in offered if not method.unsuitable_for(task)]:
+                controls = [
+                    find(MethodSpec, name, task.folder).for_track(task.track) for name in task.controls
+                ]
+                methods = _distinct([*suitable, *controls])
+                variants += [
+                    Variant(task, s, methods, controls, part.trials, part.seed) for s in _settings(task, part)
+                ]
     if not variants:
         raise InputError(" ".join(["There is nothing to run.", *skipped]))
-    return Plan(variants, skipped, experiment.trials, experiment.seed)
+    return Plan(_without_repeats(variants), list(dict.fromkeys(skipped)))
 
 
-def controls_of(task: TaskSpec) -> list[MethodSpec]:
-    return [find(MethodSpec, name, task.folder).for_track(task.track) for name in task.controls]
+def _reasons(task: TaskSpec, methods: Sequence[MethodSpec]) -> list[str]:
+    names = defaultdict(list)
+    for method in methods:
+        names[method.unsuitable_for(task)].append(method.name)
+    return [f"Skipped {', '.join(own)} on {task.name}: {reason}." for reason, own in names.items() if reason]
+
+
+def _without_repeats(variants: Sequence[Variant]) -> list[Variant]:
+    """Where two parts name one method on one task and settings, the first holds."""
+    seen: set[tuple[str, str, str]] = set()
+    kept = []
+    for variant in variants:
+        board = (variant.task.name, variant.task.settings_text(variant.settings))
+        if methods := [method for method in variant.methods if (*board, method.name) not in seen]:
+            seen.update((*board, method.name) for method in methods)
+            kept.append(replace(variant, methods=methods))
+    return kept
 
 
 def _settings(task: TaskSpec, experiment: ExperimentSpec) -> Iterator[Settings]:

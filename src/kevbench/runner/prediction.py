@@ -10,32 +10,35 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from kevbench.dataset import FileSamples, Inputs, Prediction
-from kevbench.errors import InputError, suggestion
+from kevbench.dataset import FileSamples, Inputs, Prediction, one_hot
+from kevbench.errors import InputError, blaming, suggestion
 from kevbench.evaluation.objects import verdicts
 from kevbench.io.carried import making_way, with_room_for_gaps
-from kevbench.io.columns import numbers
+from kevbench.io.columns import numbers, required_column
+from kevbench.io.names import one_spelling, spelling_key
 from kevbench.io.tables import read_table
 from kevbench.runner.learners import Clusterer
 from kevbench.runner.model import Model, ModelCard
-from kevbench.runner.task_data import Part
+from kevbench.runner.parts import Part
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import find
 from kevbench.specs.imports import load_object
 from kevbench.specs.task import TaskSpec
 
+_TRACKS = "kevbench.tracks."
+HOOKS = ("reader", "features", "presenter", "overview")
 _MOST_OBJECTS_LISTED = 100
 
 
 class Predictor:
     def __init__(self, model: Model, own_tasks: Sequence[TaskSpec], options: Mapping[str, Scalar]) -> None:
         self.card, self.learner = model.card, model.learner
-        task = _task_with_code(self.card, own_tasks)
+        hooks = _own_hooks(self.card)
+        task = None if hooks else _task_with_code(self.card, own_tasks)
         self.settings = task.resolve({}) | self.card.settings if task else self.card.settings
-        self.reader, self.features, self.presenter, self.overview = (
-            load_object(path, task.folder) if task and (path := getattr(task, hook)) else None
-            for hook in ("reader", "features", "presenter", "overview")
-        )
+        if task:
+            hooks = {hook: load_object(path, task.folder) for hook in HOOKS if (path := getattr(task, hook))}
+        self.reader, self.features, self.presenter, self.overview = map(hooks.get, HOOKS)
         self.options = _reader_options(self.reader, options)
 
     def predict(self, paths: Sequence[Path]) -> Prediction:
@@ -72,7 +75,8 @@ class Predictor:
             if self.presenter:
                 ours = self.presenter(path, read.inputs, ours.table, self.settings)
         except ValueError as error:
-            raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+            with blaming(path):
+                raise InputError(str(error)) from error
         carried, table = read.carried.reset_index(drop=True), ours.table
         if read.predicted_rows is not None:
             table = table.set_axis(read.predicted_rows).reindex(carried.index)
@@ -85,7 +89,22 @@ class Predictor:
 
     def _read_table(self, path: Path) -> FileSamples:
         table = read_table(path, self.card.columns)
-        return FileSamples(numbers(table, self.card.columns).reset_index(drop=True), table)
+        values, notes = (
+            numbers(table, [name for name in self.card.columns if name not in self.card.categories]),
+            [],
+        )
+        for name, categories in self.card.categories.items():
+            given, known = (
+                one_spelling(required_column(table, name)),
+                {spelling_key(c): c for c in categories},
+            )
+            values[name] = pd.Categorical(given.map(spelling_key, na_action="ignore").map(known), categories)
+            if len(new := given[given.notna() & values[name].isna()].unique()):
+                notes.append(
+                    f"'{name}' has values that the model never saw, such as '{new[0]}'. They "
+                    "count as missing."
+                )
+        return FileSamples(values[self.card.columns].reset_index(drop=True), table, notes=notes)
 
     def _apply_model(self, read: FileSamples) -> pd.DataFrame:
         groups = (
@@ -105,7 +124,7 @@ class Predictor:
 
     def _model_inputs(self, inputs: Inputs) -> Inputs:
         if self.card.features is None or self.features is None:
-            return inputs
+            return one_hot(inputs)
         features = self.features(inputs, self.settings)
         # A task may gain features after a classifier was fitted.
         return (
@@ -123,6 +142,16 @@ def _object_notes(read: FileSamples, predictions: pd.DataFrame) -> list[str]:
         notes.append(f"{names[code]} as a whole: {verdict['label']}{chance}.")
     more = len(names) - len(notes)
     return [*notes, f"... and {more} more objects."] if more else notes
+
+
+def _own_hooks(card: ModelCard) -> dict[str, Any]:
+    """Nothing unless each is a function of kevbench's tracks: a model must not choose what code runs."""
+    if not all(path.startswith(_TRACKS) for path in card.hooks.values()):
+        return {}
+    hooks = {hook: load_object(path, None) for hook, path in card.hooks.items()}
+    return (
+        hooks if all(getattr(hook, "__module__", "").startswith(_TRACKS) for hook in hooks.values()) else {}
+    )
 
 
 def _task_with_code(card: ModelCard, own_tasks: Sequence[TaskSpec]) -> TaskSpec | None:

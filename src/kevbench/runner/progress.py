@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, and plain lines in a log."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
@@ -10,6 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from kevbench.io.messages import say
 
+_SHOW_INTERVAL_S = 0.5
+
 
 class WorkLeft:
     """Counts steps of several kinds. Each kind's own pace gives its share of the time left."""
@@ -19,6 +22,7 @@ class WorkLeft:
         self._done: Counter[str] = Counter()
         self._seconds: dict[str, float] = dict.fromkeys(self._left, 0.0)
         self._noun, self._total, self._at_once = noun, self._left.total(), at_once
+        self._count, self._shown = 0, 0.0
         console = Console(stderr=True)
         columns = (
             BarColumn(),
@@ -42,10 +46,15 @@ class WorkLeft:
         self._left[kind] -= 1
         self._done[kind] += 1
         self._seconds[kind] += seconds
-        left = f"about {timedelta(seconds=round(self.seconds_left()))} left"
-        self._bar.update(self._bar_task, advance=1, description=left)
-        if self._bar.disable:
-            say(f"{self._done.total()}/{self._total} {self._noun}, {left}: {kind}")
+        self._count += 1
+        if self._count == self._total or time.monotonic() - self._shown > _SHOW_INTERVAL_S:
+            self._shown, left = (
+                time.monotonic(),
+                f"about {timedelta(seconds=round(self.seconds_left()))} left",
+            )
+            self._bar.update(self._bar_task, completed=self._count, description=left)
+            if self._bar.disable:
+                say(f"{self._count}/{self._total} {self._noun}, {left}: {kind}")
 
     def seconds_left(self) -> float:
         usual = sum(self._seconds.values()) / self._done.total()

@@ -6,7 +6,7 @@ import site
 import sys
 import sysconfig
 import time
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _SITES = tuple(Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages()))
 _LIBRARIES = (*_SITES, Path(sysconfig.get_path("stdlib")).resolve())
 
+_ALWAYS_USED = ("numpy", "pandas", "pyarrow", "scikit-learn", "optuna")
 _files_read: set[str] = set()
 
 
@@ -36,8 +37,13 @@ def watch_files(folder: Path) -> None:
     sys.addaudithook(note)
 
 
-def loaded_code(ignored: Path) -> Code:
-    """Everything that this process has imported or read, apart from what is in the `ignored` folder."""
+def loaded_code() -> Code:
+    """Everything that this process has imported or read."""
+    return _code_at(len(sys.modules), len(_files_read))
+
+
+@lru_cache(maxsize=1)
+def _code_at(*_counts: int) -> Code:
     modules = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if module}
     top_level = {
         name: Path(file) for name, file in modules.items() if isinstance(file, str) and "." not in name
@@ -51,27 +57,44 @@ def loaded_code(ignored: Path) -> Code:
     return Code(
         python=platform.python_version(),
         packages={name: _loaded_version(name) for name in sorted(packages)},
-        files={
-            _file_name(path): _loaded_digest(path)
-            for path in sorted(own)
-            if path.is_file() and not path.is_relative_to(ignored)
-        },
+        files={_file_name(path): _loaded_digest(path) for path in sorted(own) if path.is_file()},
     )
 
 
-def is_unchanged(code: Code) -> bool:
-    paths = {_PACKAGE.parent / name: digest for name, digest in code.files.items()}
-    return (
-        code.python == platform.python_version()
-        and all(path.is_file() and digest_of_file(path) == digest for path, digest in paths.items())
-        and all(_version(name) == version for name, version in code.packages.items())
-    )
+def differences(code: Code) -> list[str]:
+    """How what ran then differs from what would run here and now."""
+    versions = {"Python": code.python, **code.packages}
+    now = {name: platform.python_version() if name == "Python" else _version(name) for name in versions}
+    paths = {name: _PACKAGE.parent / name for name in code.files}
+    return [f"{name} {then}, not {now[name]}" for name, then in versions.items() if then != now[name]] + [
+        f"another {name}"
+        for name, path in paths.items()
+        if not path.is_file() or digest_of_file(path) != code.files[name]
+    ]
+
+
+def environment() -> dict[str, str]:
+    """What two machines must agree on before cells are sent from one to the other."""
+    source = digest_of([digest_of_file(path) for path in sorted(_PACKAGE.rglob("*.py"))])
+    return {"Python": platform.python_version(), "kevbench": source} | {
+        name: _version(name) for name in _ALWAYS_USED
+    }
 
 
 _packages_by_module = cache(metadata.packages_distributions)
 
 
 def _version(package: str) -> str:
+    return _version_in(package, _state_of_sites())
+
+
+def _state_of_sites() -> tuple[float, ...]:
+    """Changes when a package is installed or removed."""
+    return tuple(folder.stat().st_mtime for folder in _SITES if folder.is_dir())
+
+
+@cache
+def _version_in(package: str, _state: tuple[float, ...]) -> str:
     try:
         found = metadata.distribution(package)
     except metadata.PackageNotFoundError:

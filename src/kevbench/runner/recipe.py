@@ -1,9 +1,14 @@
 """Builds a method's estimator, and its preprocessing, from parameter values."""
 
 import inspect
+import pickle
+import random
+import sys
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, StandardScaler
@@ -38,6 +43,13 @@ class Recipe:
             return Clusterer(estimator, preprocessor, self.method.cluster_count_parameter)
         return Classifier(estimator, preprocessor)
 
+    def seed_global_generators(self) -> None:
+        """So that a method with no `random_state` does not depend on what its process ran before."""
+        random.seed(self.seed)
+        np.random.seed(self.seed)
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(self.seed)
+
     def check(self) -> None:
         """Refuses an estimator that cannot be loaded, or that lacks a parameter which the spec names."""
         method = self.method
@@ -45,7 +57,7 @@ class Recipe:
         named += [method.stages.parameter, "warm_start"] if method.stages else []
         named += [method.cluster_count_parameter] if method.cluster_count_parameter else []
         named += ["device"] if method.cuda else []
-        accepted = inspect.signature(load_object(method.estimator, method.folder)).parameters
+        accepted = inspect.signature(self._factory).parameters
         if any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
             return
         for name in named:
@@ -54,12 +66,17 @@ class Recipe:
                     f"{method.estimator} has no parameter '{name}'. {suggestion(name, accepted)}"
                 )
 
+    @cached_property
+    def _factory(self) -> Any:
+        if pickled := self.method.pickled:
+            return lambda: pickle.loads(pickled)
+        return load_object(self.method.estimator, self.method.folder)
+
     def _estimator(self, given: Parameters) -> Any:
-        factory = load_object(self.method.estimator, self.method.folder)
         nested = {name: given.pop(name) for name in list(given) if "__" in name}
-        if "random_state" in inspect.signature(factory).parameters:
+        if "random_state" in inspect.signature(self._factory).parameters:
             given.setdefault("random_state", self.seed)
-        estimator = factory(**given)
+        estimator = self._factory(**given)
         if hasattr(estimator, "get_params"):
             unset = (name for name, value in estimator.get_params().items() if value is None)
             nested = {name: self.seed for name in unset if name.endswith("random_state")} | nested

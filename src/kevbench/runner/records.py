@@ -24,6 +24,10 @@ class Trial(Record):
     """The task's primary metric on the inner folds; for a pruned trial, when it was stopped."""
     error: str | None = None
     seconds: float
+    asked: str = ""
+    """A digest of the parameters that the sampler drew."""
+    steps: dict[int, float] = Field(default_factory=dict)
+    """What it told the pruner, so that a resumed study prunes as the first would have."""
 
 
 class Code(Record):
@@ -33,6 +37,11 @@ class Code(Record):
     packages: dict[str, str]
     files: dict[str, str]
     """Digests of kevbench's own modules, by their path in the package, and of a user's files."""
+
+
+class TrialsSoFar(Record):
+    trials: list[Trial]
+    code: Code
 
 
 class Explanation(Record):
@@ -53,6 +62,14 @@ class CellRecord(Record):
     curves: dict[str, list[float]] = Field(default_factory=dict)
     """The final fit's `history_`: a value for each epoch."""
     explanation: Explanation | None = None
+    seal: str = ""
+    """A digest of the predictions' file, and of the costs. Cells of the first stores have none."""
+
+    def seal_for(self, predictions_digest: str) -> str:
+        return digest_of([predictions_digest, self.costs])
+
+    def sealed(self, predictions_digest: str) -> "CellRecord":
+        return self.model_copy(update={"seal": self.seal_for(predictions_digest)})
 
 
 class Failure(Record):
@@ -83,6 +100,8 @@ class Entry(Record):
     settings_text: str
     method: str
     estimator: str
+    spec: dict[str, Any] = Field(default_factory=dict)
+    method_folder: Path | None = None
     is_control: bool
     count_given: bool
     trials: int

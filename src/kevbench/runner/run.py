@@ -1,71 +1,98 @@
 """Carries out a plan: reuses what the store holds, runs the rest and records the entries."""
 
-import pickle
-import tempfile
 from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from kevbench.io.messages import say
-from kevbench.runner.executor import run_cells
-from kevbench.runner.jobs import Cell
-from kevbench.runner.plan import Plan, controls_of
+from kevbench.runner.auditing import checked
+from kevbench.runner.digests import digest_of
+from kevbench.runner.jobs import Cargo, Cell, Lane, Report
+from kevbench.runner.plan import Plan, Variant
 from kevbench.runner.progress import WorkLeft
-from kevbench.runner.records import Entry, Failure, TaskFacts
+from kevbench.runner.records import Entry, Failure, TaskFacts, TrialsSoFar
 from kevbench.runner.store import Store
 from kevbench.runner.task_data import TaskData
 from kevbench.specs.imports import module_origin
 from kevbench.specs.method import MethodSpec
+
+Executor = Callable[[Sequence[Cell], Mapping[str, Cargo]], Generator[Report, None, None]]
+_DECISIVE_IN_A_TASK = {
+    "track",
+    "kind",
+    "scorer",
+    "primary_metric",
+    "tuning_metric",
+    "inner_folds",
+    "tuning_samples",
+    "explain",
+}
+_IDLE_IN_A_METHOD = {"name", "description", "folder", "development", "developed_on", "from_paper", "on"}
 
 
 @dataclass
 class _Pair:
     """A method on a task variant, and its folds' outcomes so far: a stored cell's name, or a failure."""
 
+    variant: Variant
     data: TaskData
+    facts: TaskFacts
     method: MethodSpec
-    trials: int
-    seed: int
     outcomes: dict[int, str | Failure] = field(default_factory=dict)
 
     def __str__(self) -> str:
         task = self.data.task
         return f"{self.method.name} on {task.name} {task.settings_text(self.data.settings)}".strip()
 
-    def cells(self, device: str, scratch: Path) -> list[Cell]:
-        task, digest = self.data.task, self.data.digest_for(self.method)
-        hooks = ((self.method.estimator, self.method.folder), (task.scorer, task.folder))
-        own_modules = tuple(module_origin(path, folder) for path, folder in hooks if folder)
-        return [
-            Cell(
-                task=task,
-                method=self.method,
-                own_modules=own_modules,
-                data_digest=digest,
-                inputs_file=scratch / digest,
-                fold=fold,
-                grouped=self.data.grouped,
-                trials=self.trials,
-                seed=self.seed,
-                device=device if self.method.cuda else "cpu",
-            )
-            for fold in self.data.folds
+    def cells(self, device: str) -> Iterator[Cell]:
+        task, method, digest = self.data.task, self.method, self.data.digest_for(self.method)
+        hooks = ((method.estimator, method.folder), (task.scorer, task.folder))
+        own = tuple(
+            module_origin(path, folder)
+            for path, folder in hooks
+            if folder and not path.startswith("kevbench.")
+        )
+        lane, trials = Lane(own, device if method.cuda else "cpu"), method.useful_trials(self.variant.trials)
+        # The sampler draws parameters in the order in which they are written.
+        specs = [
+            task.model_dump(include=_DECISIVE_IN_A_TASK),
+            method.model_dump(exclude=_IDLE_IN_A_METHOD),
+            list(method.search),
         ]
+        shared = digest_of([specs, lane, digest, self.data.grouped, trials, self.variant.seed])
+        for fold in range(self.data.fold_count):
+            yield Cell(
+                digest_of([shared, fold]),
+                task,
+                method,
+                lane,
+                digest,
+                fold,
+                self.data.grouped,
+                trials,
+                self.variant.seed,
+            )
 
     def entry(self) -> Entry:
         task, outcomes = self.data.task, [outcome for _, outcome in sorted(self.outcomes.items())]
         return Entry(
-            task=TaskFacts(**task.model_dump()),
+            task=self.facts,
             settings=self.data.settings,
             settings_text=task.settings_text(self.data.settings),
             method=self.method.name,
             estimator=self.method.estimator,
-            is_control=self.method in controls_of(task),
+            spec=self.method.model_dump(
+                mode="json", exclude={"folder", "pickled", "on"}, exclude_defaults=True
+            )
+            | ({"pickled": True} if self.method.pickled else {}),
+            method_folder=self.method.folder,
+            is_control=self.method in self.variant.controls,
             count_given=bool(self.method.cluster_count_parameter) and "cluster_count" in self.data.samples,
-            trials=self.trials,
-            seed=self.seed,
+            trials=self.method.useful_trials(self.variant.trials),
+            seed=self.variant.seed,
             data=self.data.digest,
             cells=[outcome for outcome in outcomes if isinstance(outcome, str)],
             failures=[outcome for outcome in outcomes if isinstance(outcome, Failure)],
@@ -73,50 +100,57 @@ class _Pair:
         )
 
 
-def carry_out(plan: Plan, results: Path, jobs: int, device: str, timeout: float | None) -> list[Entry]:
-    """Each cell is stored as it finishes, and each entry once all its cells have."""
+def carry_out(plan: Plan, results: Path, device: str, execute: Executor, at_once: int) -> list[Entry]:
+    """Each trial and cell is stored as it finishes, and each entry once all its cells have."""
     for line in plan.skipped:
         say(line)
-    datasets = [TaskData(variant.task, variant.settings) for variant in plan.variants]
-    store = Store(results, create=True)
-    pairs: list[_Pair] = []
-    for variant, data in zip(plan.variants, datasets, strict=True):
-        store.save_samples(data.digest, data.samples)
-        pairs += [
-            _Pair(data, method, method.useful_trials(plan.trials), plan.seed) for method in variant.methods
-        ]
-    entries = []
+    boards = [(variant.task.name, variant.task.settings_text(variant.settings)) for variant in plan.variants]
+    built = {
+        board: TaskData(v.task, v.settings)
+        for board, v in dict(zip(boards, plan.variants, strict=True)).items()
+    }
+    marks = {board: checked(data) for board, data in built.items()}
+    store, entries = Store(results, create=True), []
 
     def record(pair: _Pair, fold: int, outcome: str | Failure) -> None:
         pair.outcomes[fold] = outcome
-        if len(pair.outcomes) == len(pair.data.folds):
+        if len(pair.outcomes) == pair.data.fold_count:
             entries.append(pair.entry())
             store.save_entry(entries[-1])
 
-    with tempfile.TemporaryDirectory(prefix="kevbench-") as scratch:
-        to_run: dict[str, Cell] = {}
-        waiting: dict[str, list[_Pair]] = defaultdict(list)
-        for pair in pairs:
-            for cell in pair.cells(device, Path(scratch).resolve()):
+    to_run: dict[str, Cell] = {}
+    cargoes: dict[str, Cargo] = {}
+    waiting: dict[str, list[_Pair]] = defaultdict(list)
+    reused = 0
+    for variant, board in zip(plan.variants, boards, strict=True):
+        data, facts = built[board], marks[board]
+        store.save_samples(data.digest, data.samples)
+        for pair in (_Pair(variant, data, facts, method) for method in variant.methods):
+            for cell in pair.cells(device):
                 if stored := store.reusable_cell(cell.key):
-                    record(pair, cell.fold.number, stored)
+                    record(pair, cell.fold, stored)
+                    reused += 1
                     continue
-                to_run[cell.key] = cell
+                to_run[cell.key] = replace(cell, earlier_trials=store.earlier_trials(cell.key))
                 waiting[cell.key].append(pair)
-                if not cell.inputs_file.exists():
-                    cell.inputs_file.write_bytes(pickle.dumps(pair.data.inputs_for(pair.method)))
-        say(f"{len(to_run)} cells to run, {sum(len(pair.outcomes) for pair in pairs)} reused.")
-
-        # Every pair's first fold comes first, so that its pace is soon known.
-        ordered = sorted(to_run.values(), key=lambda cell: cell.fold.number)
-        names = {key: str(owners[0]) for key, owners in waiting.items()}
-        with (
-            WorkLeft("cells", names.values(), jobs) as work,
-            closing(run_cells(ordered, jobs, timeout)) as done,
-        ):
-            for cell, result, seconds in done:
-                outcome = result if isinstance(result, Failure) else store.save_cell(cell.key, result)
-                for pair in waiting[cell.key]:
-                    record(pair, cell.fold.number, outcome)
-                work.advance(names[cell.key], seconds)
+                cargoes.setdefault(cell.cargo, Cargo(data.inputs_for(pair.method), data.folds))
+    kept = sum(len(cell.earlier_trials) for cell in to_run.values())
+    say(
+        f"{len(to_run)} cells to run, {reused} reused."
+        + (f" Carrying on after {kept} saved trials." if kept else "")
+    )
+    # A worker keeps one data set at a time. Within each, every pair's pace is soon known from its first fold.
+    places = {digest: place for place, digest in enumerate(cargoes)}
+    ordered = sorted(to_run.values(), key=lambda cell: (places[cell.cargo], cell.fold))
+    names = {key: str(owners[0]) for key, owners in waiting.items()}
+    with WorkLeft("cells", names.values(), at_once) as work, closing(execute(ordered, cargoes)) as reports:
+        for key, news, seconds in reports:
+            if isinstance(news, TrialsSoFar):
+                if key in waiting:
+                    store.save_trials(key, news)
+                continue
+            outcome = news if isinstance(news, Failure) else store.save_cell(key, news)
+            for pair in waiting.pop(key):
+                record(pair, to_run[key].fold, outcome)
+            work.advance(names[key], seconds)
     return entries

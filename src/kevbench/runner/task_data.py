@@ -1,56 +1,23 @@
 """A task's data set, built, split into folds and fingerprinted."""
 
 import hashlib
-from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from kevbench.dataset import Dataset, Inputs, take
+from kevbench.dataset import LINK_PREFIX, POSITION, Dataset, Inputs, one_hot
 from kevbench.errors import InputError
 from kevbench.evaluation.splits import assign_folds
 from kevbench.io.download import fetch
 from kevbench.runner.digests import digest_of, digest_of_data
-from kevbench.signal.arrays import Flags, Rows
+from kevbench.runner.parts import Folds, Part
+from kevbench.signal.arrays import Rows
 from kevbench.specs.base import Settings
 from kevbench.specs.imports import load_object
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec
-
-_KNOWN_WHEN_PREDICTING = ("group", "episode", "cluster_count")
-
-
-@dataclass(frozen=True)
-class Part:
-    """Some samples, as a learner gets them."""
-
-    inputs: Inputs
-    samples: pd.DataFrame
-    """Opaque `group` and `episode` codes, `cluster_count` if it is given and, only to train on, the truth."""
-
-    def subset(self, rows: Rows) -> "Part":
-        return Part(take(self.inputs, rows), self.samples.iloc[rows].reset_index(drop=True))
-
-    def unlabelled(self) -> "Part":
-        return Part(self.inputs, _without_truth(self.samples))
-
-
-@dataclass(frozen=True)
-class Fold:
-    """One outer split. It has no truth for its test rows, so a cell cannot use any."""
-
-    number: int
-    train_rows: Rows
-    train_samples: pd.DataFrame
-    test_rows: Rows
-    test_samples: pd.DataFrame
-
-    def parts(self, inputs: Inputs) -> tuple[Part, Part]:
-        return (
-            Part(take(inputs, self.train_rows), self.train_samples),
-            Part(take(inputs, self.test_rows), self.test_samples),
-        )
 
 
 class TaskData:
@@ -59,14 +26,19 @@ class TaskData:
         self.settings = settings
         self.grouped = settings.get("split") != "random"
         files = {name: fetch(file) for name, file in task.files.items()}
-        dataset = load_object(task.builder, task.folder)(dict(settings), files)
+        if task.data:
+            files["data"] = ((task.folder or Path()) / Path(task.data.file).expanduser()).resolve()
+        dataset = load_object(task.builder, task.folder)(
+            dict(settings), files, *([task.data] if task.data else [])
+        )
         if not isinstance(dataset, Dataset):
             raise InputError(
                 f"{task.builder} must return a kevbench.Dataset, not a {type(dataset).__name__}."
             )
-        self.inputs = dataset.inputs
+        self.inputs, self.notes = dataset.inputs, dataset.notes
         self.samples = self._sample_table(dataset)
         """Metadata, truth and `fold`, one row a sample."""
+        self.fold_count = int(self.samples["fold"].max()) + 1
 
     @cached_property
     def digest(self) -> str:
@@ -75,7 +47,7 @@ class TaskData:
     @cached_property
     def features(self) -> Inputs:
         if self.task.features is None:
-            return self.inputs
+            return one_hot(self.inputs)
         return load_object(self.task.features, self.task.folder)(self.inputs, self.settings)
 
     @cached_property
@@ -90,35 +62,22 @@ class TaskData:
         return self.digest if method.track else self._features_digest
 
     def whole(self, method: MethodSpec) -> Part:
-        whole = Part(self.inputs_for(method), self._anonymous_samples)
-        return whole if self._is_trained_on.all() else whole.subset(np.flatnonzero(self._is_trained_on))
+        whole, is_used = Part(self.inputs_for(method), self.folds.samples), self.folds.is_trained_on
+        return whole if is_used.all() else whole.subset(np.flatnonzero(is_used))
 
     @cached_property
-    def _is_trained_on(self) -> Flags:
-        if self.task.kind == "cluster" and "for_tuning" in self.samples:
-            return np.asarray(self.samples["for_tuning"], bool)
-        return np.ones(len(self.samples), bool)
-
-    @cached_property
-    def folds(self) -> list[Fold]:
-        samples, folds = self._anonymous_samples, []
-        for number in range(self.samples["fold"].max() + 1):
-            held_out = (self.samples["fold"] == number).to_numpy()
-            train_rows = np.flatnonzero(~held_out & self._is_trained_on)
-            train = samples.iloc[train_rows].reset_index(drop=True)
-            test_rows = np.flatnonzero(held_out)
-            if self.task.kind == "classify":
-                # In a file sorted by class, the order of the groups would give their classes away.
-                test_rows = test_rows[np.argsort(samples["group"].to_numpy()[test_rows], kind="stable")]
-            test = _without_truth(samples.iloc[test_rows]).reset_index(drop=True)
-            folds.append(Fold(number, train_rows, train, test_rows, test))
-        return folds
-
-    @cached_property
-    def _anonymous_samples(self) -> pd.DataFrame:
-        samples = self.samples.drop(columns=["id", "fold"])
-        return samples.assign(
+    def folds(self) -> Folds:
+        for_audit = [name for name in self.samples if name in POSITION or name.startswith(LINK_PREFIX)]
+        samples = self.samples.drop(columns=["id", "fold", *for_audit])
+        samples = samples.assign(
             **{name: _opaque(samples[name]) for name in ("group", "episode") if name in samples}
+        )
+        is_trained_on = samples.get("for_tuning", True) if self.task.kind == "cluster" else True
+        return Folds(
+            self.task.kind,
+            samples,
+            self.samples["fold"].to_numpy(),
+            np.full(len(samples), is_trained_on, bool),
         )
 
     def _sample_table(self, dataset: Dataset) -> pd.DataFrame:
@@ -136,10 +95,6 @@ class TaskData:
         if len(names) < 2 or folds.min() < 0 or samples.groupby("group")["fold"].nunique().max() > 1:
             raise InputError(f"Task {self.task.name} needs two folds or more, with each group wholly in one.")
         return samples.assign(fold=folds)
-
-
-def _without_truth(samples: pd.DataFrame) -> pd.DataFrame:
-    return samples[[name for name in _KNOWN_WHEN_PREDICTING if name in samples]]
 
 
 def _opaque(names: pd.Series) -> Rows:

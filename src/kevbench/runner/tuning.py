@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ from optuna.trial import TrialState
 from kevbench.errors import InputError
 from kevbench.evaluation.scorer import load_scorer
 from kevbench.evaluation.splits import assign_folds, even_sample
+from kevbench.runner.digests import digest_of
 from kevbench.runner.learners import Learner, learns_from
+from kevbench.runner.parts import Part
 from kevbench.runner.recipe import Recipe
 from kevbench.runner.records import Trial, describe_error
-from kevbench.runner.task_data import Part
 from kevbench.specs.method import Parameters, Range, Stages
 from kevbench.specs.task import TaskSpec
 
@@ -35,13 +36,17 @@ def tune(
     grouped: bool,
     trials: int,
     on_trial: Callable[[Trial], None] = lambda _: None,
+    earlier: Sequence[Trial] = (),
 ) -> tuple[Parameters, list[Trial]]:
-    """The best parameters, and every trial. The first trial is the defaults, and it wins a tie."""
+    """The best parameters, and every trial. The first trial is the defaults, and it wins a tie.
+
+    The `earlier` trials of an interrupted study are replayed as the sampler asks for them again.
+    """
     if not trials:
         return recipe.defaults, []
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        search, history = _Search(task, recipe, train, grouped), []
+        search, history = _Search(task, recipe, train, grouped, earlier), []
         for _ in range(trials):
             history.append(search.next_trial())
             on_trial(history[-1])
@@ -52,7 +57,9 @@ def tune(
 
 
 class _Search:
-    def __init__(self, task: TaskSpec, recipe: Recipe, train: Part, grouped: bool) -> None:
+    def __init__(
+        self, task: TaskSpec, recipe: Recipe, train: Part, grouped: bool, earlier: Sequence[Trial]
+    ) -> None:
         self.recipe = recipe
         self.metric = task.tuning_metric or task.primary_metric
         self.scorer = load_scorer(task.scorer, task.folder)
@@ -76,6 +83,7 @@ class _Search:
             pruner=optuna.pruners.MedianPruner(n_startup_trials=_UNPRUNED_TRIALS),
         )
         self.tried: dict[str, Trial] = {}
+        self.earlier = {trial.asked: trial for trial in reversed(earlier)}
 
     def next_trial(self) -> Trial:
         space, defaults = self.recipe.method.search, self.recipe.defaults
@@ -85,18 +93,24 @@ class _Search:
         asked = self.study.ask({name: _distribution(values) for name, values in space.items()})
         parameters = defaults | asked.params
         # A small space of choices soon repeats itself.
-        key = repr(sorted(parameters.items()))
+        key = digest_of(parameters)
         if key in self.tried:
             trial = self.tried[key].model_copy(update={"seconds": 0.0})
+        elif key in self.earlier:
+            trial = self.tried[key] = self.earlier[key]
+            for step, merit in trial.steps.items():
+                asked.report(merit, step)
         else:
-            trial = self.tried[key] = self._run(asked, parameters)
+            trial = self.tried[key] = self._run(asked, parameters, key)
         if trial.state == "complete" and trial.score is not None:
             self.study.tell(asked, self.sign * trial.score)
         else:
             self.study.tell(asked, state=TrialState.PRUNED if trial.state == "pruned" else TrialState.FAIL)
         return trial
 
-    def _run(self, asked: optuna.Trial, parameters: Parameters) -> Trial:
+    def _run(self, asked: optuna.Trial, parameters: Parameters, key: str) -> Trial:
+        self.recipe.seed_global_generators()
+        self.steps: dict[int, float] = {}
         start, stages = time.perf_counter(), self.recipe.method.stages
         try:
             outcome = (
@@ -106,7 +120,12 @@ class _Search:
             raise
         except Exception as error:
             outcome = {"state": "failed", "error": describe_error(error)}
-        return Trial(**{"parameters": parameters, **outcome}, seconds=time.perf_counter() - start)
+        return Trial(
+            **{"parameters": parameters, **outcome},
+            asked=key,
+            steps=self.steps,
+            seconds=time.perf_counter() - start,
+        )
 
     def _fold_by_fold(self, asked: optuna.Trial, parameters: Parameters) -> dict[str, Any]:
         predictions = []
@@ -114,7 +133,7 @@ class _Search:
             predictions.append(table)
             if len(self.splits) / 2 <= len(predictions) < len(self.splits):
                 merit = self._merit(predictions)
-                if _is_pruned(asked, merit, len(predictions)):
+                if self._is_pruned(asked, merit, len(predictions)):
                     return {"state": "pruned", "score": self.sign * merit}
         return {"state": "complete", "score": self.sign * self._merit(predictions)}
 
@@ -128,7 +147,7 @@ class _Search:
             if stages.stop_early and grown < merit:
                 break
             merit, best_size = grown, size
-            if size != stages.sizes[-1] and _is_pruned(asked, merit, size):
+            if size != stages.sizes[-1] and self._is_pruned(asked, merit, size):
                 return {"state": "pruned", "score": self.sign * merit}
         chosen = parameters | {stages.parameter: best_size} if stages.stop_early else parameters
         return {"state": "complete", "score": self.sign * merit, "parameters": chosen}
@@ -146,10 +165,10 @@ class _Search:
             raise ValueError(f"{self.metric} is {merit}.")
         return merit
 
-
-def _is_pruned(asked: optuna.Trial, merit: float, step: int) -> bool:
-    asked.report(merit, step)
-    return asked.should_prune()
+    def _is_pruned(self, asked: optuna.Trial, merit: float, step: int) -> bool:
+        self.steps[step] = merit
+        asked.report(merit, step)
+        return asked.should_prune()
 
 
 def _distribution(values: Range) -> optuna.distributions.BaseDistribution:

@@ -1,7 +1,6 @@
 """Finds each source's counterpart in another catalogue."""
 
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from kevbench.signal.arrays import Floats, Rows
-from kevbench.signal.sky import unit_vectors
+from kevbench.signal.sky import Positions, unit_vectors
 
 STRATEGIES = ("nearest", "brightest", "likelihood-ratio")
 MAX_PAIRS = 20_000_000
@@ -19,20 +18,6 @@ _CHUNK = 250_000
 _HASH_BITS = 26
 _HASH_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 _MAGNITUDE_BINS = 30
-
-
-class Positions(NamedTuple):
-    """In degrees, ICRS. A row with NaN matches nothing."""
-
-    ra: Floats
-    dec: Floats
-
-    def take(self, rows: Rows) -> "Positions":
-        return Positions(self.ra[rows], self.dec[rows])
-
-    @property
-    def known(self) -> Rows:
-        return np.flatnonzero(np.isfinite(self.ra) & np.isfinite(self.dec))
 
 
 def pairs_within(sources: Positions, catalogue: Positions, radius_arcsec: float) -> pd.DataFrame:

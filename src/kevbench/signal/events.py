@@ -25,11 +25,6 @@ class Events:
     good_times: Floats
     resolution_s: float = 0.0
 
-    def in_good_time(self) -> int:
-        """How many events lie in the good times, ends included."""
-        starts, stops = self.good_times.T
-        return int((np.searchsorted(starts, self.times, "right") > np.searchsorted(stops, self.times)).sum())
-
     def binned(self, bin_s: float, by_energy: bool = False, bands: Sequence[Band] = ()) -> list[Stretch]:
         """Counts or keV a second, one row a band. Bins start anew after each gap, and are all whole.
 

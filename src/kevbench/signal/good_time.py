@@ -24,3 +24,9 @@ def good_seconds(intervals: Floats, starts: Floats, stops: Floats) -> Floats:
     return np.asarray(
         np.interp(stops, intervals.ravel(), so_far) - np.interp(starts, intervals.ravel(), so_far)
     )
+
+
+def count_inside(intervals: Floats, times: Floats) -> int:
+    """How many of the times lie in the merged intervals, ends included."""
+    starts, stops = intervals.T
+    return int((np.searchsorted(starts, times, "right") > np.searchsorted(stops, times)).sum())

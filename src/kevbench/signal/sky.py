@@ -1,12 +1,34 @@
 """Positions on the sky."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
+from scipy.spatial import Delaunay, KDTree
 
 from kevbench.signal.arrays import Floats, Rows
+
+_MOST_POINTS_PAIRED = 5000
+
+
+class Positions(NamedTuple):
+    """In degrees, ICRS. A row with NaN matches nothing."""
+
+    ra: Floats
+    dec: Floats
+
+    def take(self, rows: Rows) -> "Positions":
+        return Positions(self.ra[rows], self.dec[rows])
+
+    @property
+    def known(self) -> Rows:
+        return np.flatnonzero(np.isfinite(self.ra) & np.isfinite(self.dec))
+
+
+def chord(angle_deg: float) -> float:
+    return float(2 * np.sin(np.radians(angle_deg) / 2))
 
 
 def unit_vectors(ra_deg: ArrayLike, dec_deg: ArrayLike) -> Floats:
@@ -18,7 +40,28 @@ def unit_vectors(ra_deg: ArrayLike, dec_deg: ArrayLike) -> Floats:
 def link_neighbours(ra_deg: ArrayLike, dec_deg: ArrayLike, radius_deg: float) -> Rows:
     """A group number for each position: two share one if a chain of steps within the radius joins them."""
     points = unit_vectors(ra_deg, dec_deg)
-    chord = 2 * np.sin(np.radians(radius_deg) / 2)
-    pairs = KDTree(points).query_pairs(chord, output_type="ndarray")
+    if len(points) <= _MOST_POINTS_PAIRED:
+        pairs = KDTree(points).query_pairs(chord(radius_deg), output_type="ndarray")
+    else:
+        pairs = _triangle_sides(points)
+        pairs = pairs[np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1) <= chord(radius_deg)]
     links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(points),) * 2)
     return np.asarray(connected_components(links, directed=False)[1], np.intp)
+
+
+def _triangle_sides(points: Floats) -> Rows:
+    """Delaunay's triangles hold every shortest link, and are few however crowded the field.
+
+    A stereographic projection from an empty part of the sky keeps them as they are.
+    """
+    distinct, firsts, copies = np.unique(points, axis=0, return_index=True, return_inverse=True)
+    poles = np.random.default_rng(0).normal(size=(200, 3))
+    poles /= np.linalg.norm(poles, axis=1, keepdims=True)
+    pole = max(poles, key=lambda pole: -(distinct @ pole).max())
+    flat = distinct @ np.linalg.svd(pole[None])[2][1:].T / (1 - distinct @ pole)[:, None]
+    if len(flat) > 3:
+        corners = Delaunay(flat - flat.mean(axis=0), qhull_options="QJ Qbb").simplices
+    else:
+        corners = np.arange(3)[None] % len(flat)
+    sides = firsts[corners[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)]
+    return np.vstack([sides, np.column_stack([np.arange(len(points)), firsts[copies]])])

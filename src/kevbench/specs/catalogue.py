@@ -53,6 +53,17 @@ def find_any(reference: Reference) -> Spec:
     return find(kinds[str(reference)], reference)
 
 
+def parts_of(experiment: ExperimentSpec, within: tuple[str, ...] = ()) -> list[ExperimentSpec]:
+    """The plain experiments that make it up."""
+    if experiment.name in within:
+        raise InputError(f"The experiment '{experiment.name}' includes itself.")
+    included = (find(ExperimentSpec, name, experiment.folder) for name in experiment.include)
+    return [
+        *experiment.own_parts(),
+        *(p for each in included for p in parts_of(each, (*within, experiment.name))),
+    ]
+
+
 def validated(kind: type[S], content: dict[str, Any], origin: str) -> S:
     """`content` as a spec, or an error that says where in `origin` the first fault is."""
     try:
@@ -99,6 +110,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _load(kind: type[S], path: Path) -> S:
     content = {"name": path.stem, **_read(path), "folder": None}
+    content.pop("pickled", None)
     builtin_paths = _builtin_paths(kind)
     if kind is TaskSpec and isinstance(owner := content.get("files"), str):
         if owner not in builtin_paths:

@@ -1,8 +1,8 @@
 """An experiment: which tasks and methods to run, with what budget and settings."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from kevbench.specs.base import Scalar, Settings, Spec
 
@@ -15,10 +15,24 @@ class ExperimentSpec(Spec):
     noun: ClassVar[str] = "experiment"
     builtin_folder: ClassVar[str] = "experiments"
 
-    tasks: tuple[str, ...] = Field(min_length=1)
+    include: tuple[str, ...] = ()
+    """Other experiments, which run as they stand."""
+    parts: tuple[dict[str, Any], ...] = ()
+    """Tables with any of the keys below. What a part leaves out is as at the top of the file."""
+    tasks: tuple[str, ...] = ()
     methods: tuple[str, ...] = ()
     """Empty means every suitable built-in."""
     trials: int = Field(DEFAULT_TRIALS, ge=0, le=MAX_TRIALS)
     seed: int = Field(0, ge=0, le=MAX_SEED)
     settings: Settings = Field(default_factory=dict)
     sweep: dict[str, Annotated[tuple[Scalar, ...], Field(min_length=1)]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not (self.own_parts() or self.include):
+            raise ValueError("add the key 'tasks'.")
+        return self
+
+    def own_parts(self) -> list[Self]:
+        shared = self.model_dump(exclude={"parts", "include"})
+        return [self.model_validate(shared | part) for part in self.parts] or ([self] if self.tasks else [])

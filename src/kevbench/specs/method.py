@@ -69,6 +69,8 @@ class MethodSpec(Spec):
 
     kind: Kind = "classify"
     estimator: ImportPath
+    pickled: bytes | None = None
+    """An estimator that was given in Python. A file cannot set this."""
     track: str | None = None
     """Set for a method that takes one track's raw inputs instead of any task's features."""
     inputs: InputKind | None = None
@@ -84,6 +86,10 @@ class MethodSpec(Spec):
     """By track, keys that replace those above, where the algorithm needs another form."""
     development: str = ""
     """For a method designed here: how many designs were scored on a real task."""
+    developed_on: tuple[str, ...] = ()
+    """The tasks whose data shaped its design."""
+    from_paper: tuple[str, ...] = ()
+    """The tracks whose paper uses it."""
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -102,7 +108,7 @@ class MethodSpec(Spec):
     def for_track(self, track: str) -> Self:
         if track not in self.on:
             return self
-        shared = self.model_dump(include={"name", "description", "folder", "kind"})
+        shared = self.model_dump(include={"name", "description", "folder", "kind", "from_paper"})
         return self.model_validate(shared | {"track": track} | self.on[track])
 
     def forms(self) -> list[Self]:
@@ -121,8 +127,9 @@ class MethodSpec(Spec):
         """Why this method cannot run on `task`, if it cannot."""
         if self.kind != task.kind:
             return f"the task is to {task.kind}, not to {self.kind}"
-        if self.track not in (None, task.track):
+        # A method that says what it takes can have a user's own data of that kind.
+        if self.track not in (None, task.track) and not (task.data and self.inputs):
             return f"only for the {self.track} track"
-        if self.inputs not in (None, task.inputs):
+        if self.inputs and task.inputs and self.inputs != task.inputs:
             return f"it takes {self.inputs}, and the task has {task.inputs}"
         return None

@@ -63,6 +63,25 @@ class PinnedFile(Section):
         return ("sha256", self.sha256) if self.sha256 else ("md5", str(self.md5))
 
 
+class Published(Section):
+    source: str
+    figure: str
+    data: str
+    split: str
+
+
+class OwnData(Section):
+    """A user's own table. The builder gets this as a third argument, and the file as `files["data"]`."""
+
+    file: str
+    label: str
+    group: str
+    drop: tuple[str, ...] = ()
+    trust: tuple[str, ...] = ()
+    """Columns that the audit takes for honest measurements."""
+    sky_radius_deg: float = Field(1.0, gt=0, le=30)
+
+
 class Card(Section):
     source: str
     citation: str
@@ -82,7 +101,7 @@ class TaskSpec(Spec):
     caveat: str = ""
     """A few words that go wherever the task's scores are shown."""
     builder: ImportPath
-    inputs: InputKind = "rows"
+    inputs: InputKind | None = None
     features: ImportPath | None = None
     reader: ImportPath | None = None
     presenter: ImportPath | None = None
@@ -100,9 +119,13 @@ class TaskSpec(Spec):
     controls: tuple[str, ...] = ()
     """Methods that show what a score is worth. They join every run of the task."""
     recommended: str
+    methods: tuple[str, ...] = ()
+    """What runs if no method is named. Empty means every suitable built-in."""
     settings: dict[str, Setting] = Field(default_factory=dict)
     files: dict[str, PinnedFile] = Field(default_factory=dict)
+    data: OwnData | None = None
     card: Card
+    published: tuple[Published, ...] = ()
 
     @model_validator(mode="after")
     def _split_is_reserved(self) -> Self:

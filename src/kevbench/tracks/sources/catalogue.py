@@ -15,7 +15,14 @@ LINK_RADIUS_DEG = 1.0
 def sky_grouped(sources: pd.DataFrame, settings: Settings) -> Dataset:
     """`sources` has `id`, `label`, `RA`, `Dec` and the inputs. Any other column is left behind."""
     regions = link_neighbours(sources["RA"], sources["Dec"], LINK_RADIUS_DEG)
-    metadata = pd.DataFrame({"id": sources["id"], "group": [f"region-{region}" for region in regions]})
+    metadata = pd.DataFrame(
+        {
+            "id": sources["id"],
+            "group": [f"region-{region}" for region in regions],
+            "ra": sources["RA"],
+            "dec": sources["Dec"],
+        }
+    )
     return Dataset(
         sources[list(ATTRIBUTES[str(settings["attributes"])])].astype(float), sources[["label"]], metadata
     )

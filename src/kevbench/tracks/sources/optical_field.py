@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from kevbench.signal.crossmatch import Positions, counterparts
+from kevbench.signal.crossmatch import counterparts
+from kevbench.signal.sky import Positions
 from kevbench.tracks.sources.population import magnitudes
 
 FIELD_RADIUS_ARCSEC = 150

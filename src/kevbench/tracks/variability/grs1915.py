@@ -32,8 +32,10 @@ def twelve_curves(settings: Settings, files: dict[str, Path]) -> Dataset:
         for fold, rates in enumerate(parts):
             start = sum(map(len, parts[:fold])) * _TWELVE_CURVES_BIN_S
             blocks.append(Stretch(start, _TWELVE_CURVES_BIN_S, rates[None]))
-            about.append((label, label, f"{label} block {fold}", fold))
-    return mcrab_dataset(blocks, pd.DataFrame(about, columns=["name", "label", "group", "fold"]), settings)
+            about.append((label, label, f"{label} block {fold}", fold, label))
+    return mcrab_dataset(
+        blocks, pd.DataFrame(about, columns=["name", "label", "group", "fold", "link_observation"]), settings
+    )
 
 
 def archive(settings: Settings, files: dict[str, Path]) -> Dataset:

@@ -1,0 +1,122 @@
+"""Exporting a task's folds, and making and checking submissions."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kevbench.errors import InputError, suggestion
+from kevbench.io.atomic import replacing, write_text
+from kevbench.io.messages import say
+from kevbench.io.tables import check_writable, write_table
+from kevbench.runner.store import Store
+from kevbench.runner.task_data import TaskData
+from kevbench.signal.windows import Windows
+from kevbench.specs.base import Scalar
+from kevbench.specs.catalogue import Reference, find
+from kevbench.specs.task import TaskSpec
+from kevbench.submissions.format import MANIFEST, NAME, submissions_in
+from kevbench.submissions.packing import from_file, from_store, write_submission
+from kevbench.submissions.ranking import public_leaderboard
+from kevbench.submissions.verifying import Verification, verified
+
+File = str | PathLike[str]
+
+
+def export(
+    task: Reference, out: File | None = None, *, settings: Mapping[str, Scalar] | None = None
+) -> pd.DataFrame:
+    """Each sample's `id`, `group`, `fold`, `label` and features. Windows go beside `out`, as an array."""
+    if destination := None if out is None else Path(out).expanduser():
+        check_writable(destination, [])
+    spec = find(TaskSpec, task)
+    data = TaskData(spec, spec.resolve(settings or {}))
+    known = data.samples.filter(["id", "group", "episode", "cluster_count", "fold", "label"])
+    table = known.join(pd.DataFrame(data.features).reset_index(drop=True), rsuffix="_feature")
+    if destination:
+        write_table(table, destination)
+        if isinstance(data.inputs, Windows):
+            array = destination.with_name(f"{destination.stem}-windows.npy")
+            with replacing(array) as temporary, temporary.open("wb") as file:
+                np.save(file, np.asarray(data.inputs))
+            say(f"The windows themselves are in {array}, in the same order.")
+    return table
+
+
+def submit(
+    source: File,
+    name: str,
+    *,
+    tasks: str | Sequence[str] = (),
+    methods: str | Sequence[str] = (),
+    settings: Mapping[str, Scalar] | None = None,
+    into: File = "submissions",
+    replace: bool = False,
+) -> Path:
+    """Packs a results folder, or only those `tasks` and `methods`, and returns the submission's folder.
+
+    `source` may also be a table of predictions for one task's exported folds.
+    """
+    if not NAME.fullmatch(name):
+        raise InputError(
+            f"'{name}' cannot name a submission. Use up to 64 letters, digits, '-', '_' and '.'."
+        )
+    path, folder = Path(source).expanduser(), Path(into).expanduser() / name
+    if folder.exists() and not (replace and (folder / MANIFEST).is_file()):
+        raise InputError(f"{folder} exists. Choose another name or, if it is your submission, add --replace.")
+    tasks, methods = ([each] if isinstance(each, str) else list(each) for each in (tasks, methods))
+    if path.is_file():
+        if len(tasks) != 1 or len(methods) > 1:
+            raise InputError("A table of predictions needs one --task, and at most one --method to name it.")
+        parts = [from_file(path, tasks[0], dict(settings or {}), methods[0] if methods else name)]
+    else:
+        if settings:
+            raise InputError("--set is for a table of predictions. A results folder knows its settings.")
+        entries = (store := Store(path)).entries()
+        for noun, wanted, have in (
+            ("task", tasks, [e.task.name for e in entries]),
+            ("method", methods, [e.method for e in entries]),
+        ):
+            if unknown := [each for each in wanted if each not in have]:
+                raise InputError(f"{source} has no {noun} '{unknown[0]}'. {suggestion(unknown[0], have)}")
+        chosen = [
+            e
+            for e in entries
+            if e.task.name in (tasks or [e.task.name]) and e.method in (methods or [e.method])
+        ]
+        parts = list(from_store(store, chosen))
+    write_submission(folder, parts)
+    return folder
+
+
+def verify(
+    submissions: File | Sequence[File] = "submissions", *, rerun: bool = False, check: bool = False
+) -> Verification:
+    """Rescores submissions. Only `rerun` runs their code. What is wrong is listed in `rejected`.
+
+    For a whole folder of submissions, it also writes `leaderboard.md` beside it or, with `check`, compares.
+    """
+    paths = [
+        Path(each).expanduser()
+        for each in ([submissions] if isinstance(submissions, str | PathLike) else submissions)
+    ]
+    for path in paths:
+        if not path.is_dir():
+            raise InputError(
+                f"There is no folder {path}. Make a submission with: kevbench submit results --name NAME"
+            )
+    is_whole = len(paths) == 1 and not (paths[0] / MANIFEST).exists() and any(paths[0].glob(f"*/{MANIFEST}"))
+    outcome = verified(submissions_in(paths[0]) if is_whole else [path.resolve() for path in paths], rerun)
+    if is_whole and not outcome.rejected:
+        page, text = (
+            paths[0].resolve().with_name("leaderboard.md"),
+            public_leaderboard(outcome.boards).markdown(),
+        )
+        if not check:
+            write_text(page, text)
+            say(f"Wrote {page}")
+        elif not page.is_file() or page.read_bytes() != text.encode():
+            outcome.rejected.append(f"{page.name} is stale. Generate it with: kevbench verify")
+    return outcome

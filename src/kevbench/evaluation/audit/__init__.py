@@ -1,0 +1,1 @@
+"""Checks that a task's score is not bought with a leak."""

@@ -1,0 +1,1 @@
+"""Entries for the public leaderboard: packing, checking and ranking them."""

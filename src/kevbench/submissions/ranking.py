@@ -1,0 +1,92 @@
+"""The public leaderboard: each track's boards, mean ranks and published figures."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from kevbench.errors import InputError
+from kevbench.reporting.best_lists import best_list_sections
+from kevbench.reporting.leaderboard import Leaderboard
+from kevbench.reporting.sections import Section, Table, section
+from kevbench.reporting.standings import Board
+from kevbench.submissions.format import MANIFEST, submissions_in
+from kevbench.submissions.official import official_tasks, places_of
+from kevbench.submissions.verifying import verified
+
+_PREFACE = (
+    "Generated from the submissions by kevbench verify. Do not edit it.",
+    "'rescored' means that the scores were computed again from the submitted predictions. That cannot prove "
+    "honest training, since the labels are public. 'rerun' means that the entry was also trained again.",
+    "'paper's' marks a method of the track's paper. 'developed on this task' marks one whose design has seen "
+    "this data, so its score may be optimistic. Times are as submitted.",
+)
+
+
+def submitted_leaderboard(folder: Path) -> Leaderboard:
+    outcome = verified([folder] if (folder / MANIFEST).is_file() else submissions_in(folder))
+    if outcome.rejected:
+        raise InputError(f"{outcome.rejected[0]} To see all faults: kevbench verify {folder}")
+    return public_leaderboard(outcome.boards)
+
+
+def public_leaderboard(boards: list[Board]) -> Leaderboard:
+    boards = sorted(
+        boards,
+        key=lambda board: (board.task.track, board.task.simulated, board.task.name, board.settings_text),
+    )
+    main = [
+        b for b in boards if not b.settings_text or (b.task.name, b.settings_text) in places_of("standard")
+    ]
+    layout = [Section("How to read it", [], list(_PREFACE))]
+    for track in dict.fromkeys(board.task.track for board in main):
+        layout += _track_sections(track, [board for board in main if board.task.track == track])
+    if others := [board for board in boards if not any(board is each for each in main)]:
+        note = (
+            "These change a task's settings, and a random split leaks. Do not compare them with the "
+            "boards above."
+        )
+        parts = [*map(section, others), *best_list_sections(others)]
+        layout += [
+            Section("The papers' own protocols", [], [note]),
+            *(replace(part, level=3) for part in parts),
+        ]
+    return Leaderboard(boards, layout=layout)
+
+
+def _track_sections(track: str, boards: list[Board]) -> Iterator[Section]:
+    yield Section(f"Track: {track}", [], [])
+    yield from (replace(section(board), level=3) for board in boards if not board.task.simulated)
+    tasks = [
+        name
+        for name, _ in places_of("standard")
+        if official_tasks()[name].track == track and not official_tasks()[name].simulated
+    ]
+    merits = {
+        board.task.name: {
+            r.entry.method: round(r.scorer.merit(board.task.primary_metric), 9) for r in board.results
+        }
+        for board in boards
+    }
+    ranks = pd.DataFrame(merits).reindex(columns=tasks).dropna().rank(ascending=False).mean(axis=1)
+    if len(ranks):
+        rows = [
+            [method, f"{rank:.2f}"] for method, rank in ranks.sort_index().sort_values(kind="stable").items()
+        ]
+        note = f"Among the entries that have all of {', '.join(tasks)}. A rank ignores the intervals."
+        yield Section(f"Mean rank in {track}", [Table(["method", "mean rank"], rows)], [note], level=3)
+    published = [each for task in official_tasks().values() if task.track == track for each in task.published]
+    if published:
+        table = Table(
+            ["source", "figure", "data", "split"],
+            [[p.source, p.figure, p.data, p.split] for p in published],
+            is_prose=True,
+        )
+        yield Section(
+            f"Published figures in {track}",
+            [table],
+            ["As their authors report them, and not ranked."],
+            level=3,
+        )
+    yield from (replace(section(board), level=3) for board in boards if board.task.simulated)
