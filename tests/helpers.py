@@ -1,9 +1,17 @@
 """Short cuts through the runner that skip MLflow, for tests that are not about it."""
 
+import contextlib
+import signal
+import socket
+import subprocess
+import sys
+import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import psutil
 from astropy.io import fits
 
 from kevbench.runner.executor import run_locally
@@ -65,3 +73,51 @@ def write_observation(path, label, seed):
 def write_method(folder, name, estimator, rest=""):
     (folder / f"{name}.toml").write_text(f'estimator = "{estimator}"\n{rest}')
     return f"{name}.toml"
+
+
+def all_predictions(out):
+    store = Store(Path(out))
+    return pd.concat({entry.method: predictions(store, entry) for entry in store.entries()})
+
+
+def start(*arguments, **options):
+    """The program in a process of its own, which takes Ctrl-C even if the tests run in the background."""
+    options = {
+        "stderr": subprocess.PIPE,
+        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    } | options
+    command = [sys.executable, "-m", "kevbench", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return found
+
+
+def survivors(processes):
+    def is_alive(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: not any(map(is_alive, processes)), 10)
+    return list(filter(is_alive, processes))
+
+
+def mlflow_runs(uri):
+    """The client, and all of kevbench's runs, the deleted ones too."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri if "://" in str(uri) else f"sqlite:///{Path(uri).resolve()}/mlflow.db")
+    return client, client.search_runs(
+        [client.get_experiment_by_name("kevbench").experiment_id], run_view_type=3
+    )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

@@ -2,27 +2,18 @@
 
 import re
 import signal
-import subprocess
-import sys
 from urllib.parse import urlsplit
 
 import pandas as pd
 import psutil
 import pytest
-from helpers import write_method
+from helpers import mlflow_runs, start, survivors, write_method
 from playwright.sync_api import expect, sync_playwright
 
 import kevbench
 
 OPTIONS = {"tasks": ["sources-sim", "states-sim"], "methods": ["knn", "logistic", "kmeans"], "trials": 2}
 SMALL = {"sources": 200, "outbursts": 4}
-
-
-def runs_in(database):
-    from mlflow import MlflowClient
-
-    client = MlflowClient(f"sqlite:///{database}")
-    return client, client.search_runs([client.get_experiment_by_name("kevbench").experiment_id])
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +24,7 @@ def results(tmp_path_factory):
 
 
 def test_each_method_has_one_run_with_its_scores_and_artifacts(results):
-    client, runs = runs_in(results / "mlflow.db")
+    client, runs = mlflow_runs(results)
     scores = pd.read_csv(results / "scores.csv")
     assert list(scores) == ["task", "settings", "method", "metric", "value", "low", "high"]
     pairs = sorted((run.data.tags["task"], run.data.tags["method"]) for run in runs)
@@ -57,7 +48,7 @@ def test_each_method_has_one_run_with_its_scores_and_artifacts(results):
 
 
 def test_a_states_run_has_the_tracks_figures(results):
-    client, runs = runs_in(results / "mlflow.db")
+    client, runs = mlflow_runs(results)
     run = next(run for run in runs if run.data.tags["method"] == "kmeans")
     artifacts = {file.path for file in client.list_artifacts(run.info.run_id)}
     assert artifacts >= {"states.png", "elbow.png", "elbow.csv", "variance_ratios.csv"}
@@ -65,10 +56,10 @@ def test_a_states_run_has_the_tracks_figures(results):
 
 
 def test_a_rerun_adds_no_duplicates(results):
-    before = {run.info.run_id for run in runs_in(results / "mlflow.db")[1]}
+    before = {run.info.run_id for run in mlflow_runs(results)[1]}
     (results / ".mlflow-synced").unlink()
     kevbench.run(**OPTIONS, settings=SMALL, out=results)
-    assert {run.info.run_id for run in runs_in(results / "mlflow.db")[1]} == before
+    assert {run.info.run_id for run in mlflow_runs(results)[1]} == before
 
 
 def test_the_tracking_uri_is_honoured_and_replaced_results_keep_their_runs(toys, monkeypatch):
@@ -77,7 +68,7 @@ def test_the_tracking_uri_is_honoured_and_replaced_results_keep_their_runs(toys,
 
     def current_seeds(seed):
         kevbench.run(tasks="objects.toml", methods=method, seed=seed, out="out")
-        runs = runs_in(toys / "own.db")[1]
+        runs = mlflow_runs(f"sqlite:///{toys}/own.db")[1]
         return len(runs), {r.data.params["tuning.seed"] for r in runs if r.data.tags["current"] == "true"}
 
     assert [current_seeds(seed) for seed in (0, 1, 0)] == [(2, {"0"}), (4, {"1"}), (4, {"0"})]
@@ -86,13 +77,7 @@ def test_the_tracking_uri_is_honoured_and_replaced_results_keep_their_runs(toys,
 
 
 def test_the_printed_links_show_the_metrics(results, chromium, tmp_path):
-    server = subprocess.Popen(
-        [sys.executable, "-m", "kevbench", "ui", results],
-        stdout=subprocess.PIPE,
-        text=True,
-        # A suite started in the background ignores Ctrl-C, and the server would inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    server = start("ui", results, stderr=None)
     try:
         table, sources, _ = [server.stdout.readline().strip() for _ in range(6)][1::2]
         family = psutil.Process(server.pid).children(recursive=True)
@@ -118,4 +103,4 @@ def test_the_printed_links_show_the_metrics(results, chromium, tmp_path):
     finally:
         server.send_signal(signal.SIGINT)
         server.communicate(timeout=60)
-    assert not [p for p in psutil.wait_procs(family, timeout=10)[1] if p.status() != psutil.STATUS_ZOMBIE]
+    assert not survivors(family)

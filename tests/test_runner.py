@@ -46,6 +46,8 @@ def test_a_failure_costs_only_its_own_cells_and_is_never_averaged_away(toys, cli
     reasons = {
         "raise": "RuntimeError: no | good <b>",
         "die": "died with exit code 3",
+        "segfault": "Segmentation fault",
+        "exit": "SystemExit",
         "nan": "NaN",
         "shape": "shape",
         "sum": "add up to 1",
@@ -65,14 +67,6 @@ def test_a_failure_costs_only_its_own_cells_and_is_never_averaged_away(toys, cli
         in (toys / "out/leaderboard.md").read_text()
     )
     cli("run", "--task", "objects.toml", "--method", "majority", "--out", "out", expect=0)
-
-
-def test_a_cell_that_hangs_is_stopped(toys):
-    method = write_method(toys, "hang", "toy_methods:Faulty", "defaults = { fault = 'hang' }")
-    _, entries = run_entries("out", ["objects.toml"], [method], timeout=2)
-    assert {failure.reason for failure in entries["hang"].failures} == {
-        "not finished after the time-out of 2 s"
-    }
 
 
 def tuned(method, trials, task="sources-sim", **settings):

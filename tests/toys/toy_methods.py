@@ -1,6 +1,9 @@
+import ctypes
 import json
 import os
+import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,10 +87,39 @@ class Faulty(ClassifierMixin, BaseEstimator):
             raise RuntimeError("no | good <b>")
         if self.fault == "die":
             os._exit(3)
+        if self.fault == "segfault":
+            ctypes.string_at(0)
+        if self.fault == "exit":
+            raise SystemExit(0)
         if self.fault == "hang":
+            subprocess.Popen(["sleep", "600"])
+            Path(f"hanging-{os.getpid()}").touch()
+            # Like compiled code, this never lets another thread run.
+            ctypes.PyDLL(None).sleep(600)
+        if self.fault == "greedy":
+            self.hoard_ = [b"x" * 50_000_000 for _ in range(20)]
             time.sleep(600)
+        if self.fault == "once" and not Path("failed").exists():
+            Path("failed").touch()
+            raise OSError("not yet")
         return self
 
     def predict_proba(self, X):
         table = pd.DataFrame(1 / 3, index=X.index, columns=range(3))
         return {"nan": table * np.nan, "shape": table[:-1], "sum": table * 2}.get(self.fault, table)
+
+
+class Slow(ClassifierMixin, BaseEstimator):
+    """Depends on its parameter and on the global generator, so that a resumed study must match in both."""
+
+    def __init__(self, noise=1.0, seconds=0.03):
+        self.noise = noise
+        self.seconds = seconds
+
+    def fit(self, X, y):
+        time.sleep(self.seconds)
+        self.model_ = LogisticRegression().fit(X + np.random.normal(0, self.noise, X.shape), y)
+        return self
+
+    def predict_proba(self, X):
+        return self.model_.predict_proba(X)

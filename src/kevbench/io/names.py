@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+import numpy as np
 import pandas as pd
 
 from kevbench.io.columns import MISSING, name_key
@@ -29,7 +30,7 @@ def one_spelling(names: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(names):
         return names.astype("str").str.removesuffix(".0").where(names.notna())
     codes, distinct = pd.factorize(names.astype("str").str.strip())
-    spellings = pd.DataFrame({"name": distinct, "count": pd.Series(codes[codes >= 0]).value_counts()})
+    spellings = pd.DataFrame({"name": distinct, "count": np.bincount(codes[codes >= 0])})
     ranked = spellings.sort_values(["count", "name"], ascending=[False, True])["name"]
     usual = ranked.groupby(ranked.map(spelling_key)).transform("first").mask(ranked.str.lower().isin(MISSING))
     return usual.reindex(codes).set_axis(names.index).rename(names.name)

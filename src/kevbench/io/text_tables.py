@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _LINES_SEARCHED, _ROWS_PER_CHUNK = 500, 20_000
+_MOST_FULL_TITLES = 20
 _QDP_SYNTAX = re.compile(r"^(!|READ [ST]ERR|(NO\s+)+$)")
 
 
@@ -91,6 +92,10 @@ def _is_rule(line: str, separator: str, width: int) -> bool:
     return len(cells) == width and all(set(cell) == {"-"} for cell in cells)
 
 
+def _is_number(cell: str) -> bool:
+    return cell.lstrip("+-.")[:1].isdigit()
+
+
 def _find_header(lines: Sequence[str], expected: Sequence[str]) -> tuple[str, int]:
     """The separator, and the line, that give the most expected names at the width of the data."""
     wanted = {name_key(name) for name in expected}
@@ -99,13 +104,20 @@ def _find_header(lines: Sequence[str], expected: Sequence[str]) -> tuple[str, in
         rows = {i: cells for i, line in enumerate(lines) if any(cells := _cells(line, separator))}
         widths = Counter(len(cells) for i, cells in rows.items() if not lines[i].startswith("#"))
         usual = max(widths, key=lambda width: (widths[width], width), default=0)
+        full_lines = 0
         for i, cells in rows.items():
             is_remark = lines[i].startswith("#") and len(cells) != usual
-            names = 0 if is_remark else len(wanted.intersection(map(name_key, cells)))
             looks_right = len(cells) == usual > 1 and not lines[i].startswith("#")
-            candidates.append(
-                ((names, looks_right, looks_right and 2 * cells.count("") < usual), separator, i)
+            is_full = looks_right and 2 * cells.count("") < usual
+            # A value further down, or among numbers, may happen to equal a column's name.
+            is_data = (full_lines > _MOST_FULL_TITLES and separator != " ") or 2 * sum(
+                map(_is_number, cells)
+            ) > len(cells)
+            names = (
+                0 if is_remark or (is_data and full_lines) else len(wanted.intersection(map(name_key, cells)))
             )
+            candidates.append(((names, looks_right, is_full), separator, i))
+            full_lines += is_full
     if not candidates:
         raise InputError("the file is empty.")
     return max(candidates, key=lambda candidate: candidate[0])[1:]

@@ -32,7 +32,9 @@ def connected(scheduler: Any) -> Iterator[Any]:
         raise InputError("A cluster needs Dask. Install it with: pip install 'kevbench[dask]'") from None
     try:
         client = (
-            Client(scheduler, _CONNECT_S, set_as_default=False) if isinstance(scheduler, str) else scheduler
+            Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
+            if isinstance(scheduler, str)
+            else scheduler
         )
     except (OSError, ValueError):
         raise InputError(

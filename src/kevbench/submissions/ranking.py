@@ -65,17 +65,20 @@ def _track_sections(track: str, boards: list[Board]) -> Iterator[Section]:
     ]
     merits = {
         board.task.name: {
-            r.entry.method: round(r.scorer.merit(board.task.primary_metric), 9) for r in board.results
+            (r.entry.method.removesuffix(f" of {r.submission}"), r.submission): round(
+                r.scorer.merit(board.task.primary_metric), 9
+            )
+            for r in board.results
         }
         for board in boards
     }
     ranks = pd.DataFrame(merits).reindex(columns=tasks).dropna().rank(ascending=False).mean(axis=1)
     if len(ranks):
         rows = [
-            [method, f"{rank:.2f}"] for method, rank in ranks.sort_index().sort_values(kind="stable").items()
+            [*names, f"{rank:.2f}"] for names, rank in ranks.sort_index().sort_values(kind="stable").items()
         ]
         note = f"Among the entries that have all of {', '.join(tasks)}. A rank ignores the intervals."
-        yield Section(f"Mean rank in {track}", [Table(["method", "mean rank"], rows)], [note], level=3)
+        yield Section(f"Mean rank in {track}", [Table(["method", "by", "mean rank"], rows)], [note], level=3)
     published = [each for task in official_tasks().values() if task.track == track for each in task.published]
     if published:
         table = Table(

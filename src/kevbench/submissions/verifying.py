@@ -1,6 +1,6 @@
 """Checks whole submissions, building each task once."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,9 @@ from kevbench.submissions.checking import rescored
 from kevbench.submissions.format import Submitted, read_submission
 from kevbench.submissions.official import Place, place_of
 from kevbench.submissions.rerunning import rerun, reruns_in
+
+_BASELINES = "standard"
+"""The submission whose methods keep their plain names beside a namesake."""
 
 
 @dataclass(repr=False)
@@ -42,9 +45,6 @@ def verified(folders: Sequence[Path], train_again: bool = False) -> Verification
                 rivals.append((folder, entry))
             except InputError as error:
                 outcome.rejected.append(f"{folder.name}: {entry.method} on {entry.task}: {error}")
-    owners = Counter(
-        method for _, method in {(folder, e.method) for own in by_place.values() for folder, e in own}
-    )
     for place, rivals in sorted(by_place.items()):
         results = []
         for folder, entry in rivals:
@@ -57,7 +57,14 @@ def verified(folders: Sequence[Path], train_again: bool = False) -> Verification
                 outcome.rejected.append(f"{name}: {error}")
                 continue
             outcome.passed.append(f"{name}: {metric} {result.scorer.overall[metric]:.4f}, {how}")
-            results.append(_labelled(result, folder, entry, is_shared=owners[entry.method] > 1))
+            results.append(
+                _labelled(
+                    result,
+                    folder,
+                    entry,
+                    is_shared=sum(rival.method == entry.method for _, rival in rivals) > 1,
+                )
+            )
         if results:
             outcome.boards.append(ranked(results[0].entry, results, [], []))
     return outcome
@@ -66,6 +73,6 @@ def verified(folders: Sequence[Path], train_again: bool = False) -> Verification
 def _labelled(result: Result, folder: Path, entry: Submitted, is_shared: bool) -> Result:
     result.checked = "rerun" if entry.digest in reruns_in(folder.parent) else "rescored"
     result.submission = folder.name
-    if is_shared:
+    if is_shared and folder.name != _BASELINES:
         result.entry = result.entry.model_copy(update={"method": f"{entry.method} of {folder.name}"})
     return result

@@ -157,10 +157,7 @@ def _missingness(table: pd.DataFrame, names: pd.Series) -> Iterator[Finding]:
     for owner, found in selected.items():
         _, _, inside, outside = max(found)
         columns = ", ".join(str(name) for _, name, *_ in sorted(found, reverse=True)[:4])
-        text = (
-            f"missing values predict {owner}, in {len(found)} columns such as {columns}: up to {inside:.0%} "
-            "of that class"
-        )
+        text = f"missing values predict {owner}, as in {columns}: up to {inside:.0%} of that class"
         yield Finding(
             "note",
             "selection effect",

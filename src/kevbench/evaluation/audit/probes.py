@@ -42,9 +42,7 @@ def probes(table: pd.DataFrame, samples: pd.DataFrame) -> Iterator[Finding]:
 def _balanced_accuracy(values: Floats, labels: Rows, folds: Rows) -> float:
     is_right = np.zeros(len(labels))
     for fold in np.unique(folds):
-        forest = ExtraTreesClassifier(
-            _TREES, min_samples_leaf=2, class_weight="balanced", random_state=0, n_jobs=-1
-        )
+        forest = ExtraTreesClassifier(_TREES, min_samples_leaf=2, class_weight="balanced", random_state=0)
         forest.fit(values[folds != fold], labels[folds != fold])
         is_right[folds == fold] = forest.predict(values[folds == fold]) == labels[folds == fold]
     return float(pd.Series(is_right).groupby(labels).mean().mean())

@@ -1,0 +1,170 @@
+"""Submitting, verifying and publishing, and every kind of tampering."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT
+from helpers import run_entries, task_data
+from playwright.sync_api import sync_playwright
+
+import kevbench
+from kevbench import InputError
+from kevbench.runner.digests import digest_of_file
+from kevbench.submissions.checking import aligned
+
+OWN = """
+from pathlib import Path
+from sklearn.tree import DecisionTreeClassifier
+
+Path("imported").touch()
+
+def tree(random_state):
+    return DecisionTreeClassifier(max_depth=4, random_state=random_state)
+"""
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    (folder / "own.py").write_text(OWN)
+    (folder / "tree.toml").write_text('estimator = "own:tree"')
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        run_entries("results", ["sources-sim"], ["tree.toml"])
+        run_entries("results", ["sources-sim"], ["knn"], settings={"sources": 200})
+        kevbench.submit("results", "mine")
+    return folder
+
+
+@pytest.fixture
+def mine(original, tmp_path, monkeypatch):
+    shutil.copytree(original / "submissions", tmp_path / "submissions")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "submissions/mine"
+
+
+def edit(folder, table=lambda table: table, entry=lambda entry: {}):
+    """As a careful forger would, it mends the file's digest too."""
+    manifest = json.loads((folder / "submission.json").read_text())
+    tree = next(each for each in manifest["entries"] if each["method"] == "tree")
+    table(pd.read_parquet(file := folder / tree["predictions"])).to_parquet(file, index=False)
+    tree |= {"predictions_digest": digest_of_file(file)} | entry(tree)
+    (folder / "submission.json").write_text(json.dumps(manifest))
+
+
+def test_verify_runs_no_code_and_writes_the_same_leaderboard_again(mine, original, cli):
+    assert cli("verify").stdout.endswith("2 passed, 0 rejected.\n")
+    page = (mine.parents[1] / "leaderboard.md").read_text()
+    assert not (mine.parents[1] / "imported").exists()
+    assert page == kevbench.leaderboard("submissions").markdown()
+    assert "cannot prove honest training" in page
+    ran, packed = (
+        kevbench.leaderboard(each)
+        .scores.query("method == 'tree' and metric == 'f1'")[["value", "low"]]
+        .to_numpy()
+        for each in (original / "results", "submissions")
+    )
+    np.testing.assert_allclose(packed, ran)
+    assert not kevbench.verify(check=True).rejected
+    (mine.parents[1] / "leaderboard.md").write_text(page.replace("0.", "1.", 1))
+    assert "stale" in cli("verify", "--check", expect=1).stdout
+
+
+def relabelled(table):
+    return table.assign(label=np.roll(table["label"], 1))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"table": lambda t: t[1:]}, "1 ids are missing"),
+        ({"table": lambda t: pd.concat([t, t[:1]])}, "1 ids are repeated"),
+        ({"table": lambda t: pd.concat([t, t[:1].assign(id="new")])}, "1 ids are extra"),
+        ({"table": lambda t: t.assign(p_AGN=t["p_AGN"] + 0.1)}, "do not add up"),
+        ({"table": lambda t: t.assign(p_AGN=np.nan)}, "NaN"),
+        ({"table": lambda t: t.assign(p_AGN=t["p_AGN"] + 2, p_NS=t["p_NS"] - 2)}, "negative"),
+        ({"table": lambda t: t.rename(columns={"p_NS": "p_0"})}, "name no class"),
+        ({"table": relabelled}, "not their most probable"),
+        ({"table": lambda t: relabelled(t)[["id", "label"]]}, "but its predictions score"),
+        ({"entry": lambda e: {"scores": e["scores"] | {"f1": 0.99}}}, "claims f1 0.99"),
+        ({"entry": lambda e: {"scores": {}}}, "claims no f1"),
+        ({"entry": lambda e: {"fingerprint": "0"}}, "another version"),
+        ({"entry": lambda e: {"settings": e["settings"] | {"split": "random"}}}, "settings are changed"),
+        ({"entry": lambda e: {"task": "../own.toml"}}, "not a built-in"),
+        ({"entry": lambda e: {"predictions": "../x.parquet"}}, "not valid"),
+        ({"entry": lambda e: {"method": "majority"}}, "listed twice"),
+    ],
+)
+def test_tampering_is_rejected(change, message, mine):
+    edit(mine, **change)
+    (fault,) = kevbench.verify().rejected
+    assert message in fault
+    assert not (mine.parents[1] / "leaderboard.md").exists()
+
+
+def test_a_rerun_marks_an_honest_entry_and_catches_a_false_one(mine):
+    assert not kevbench.verify(rerun=True).rejected
+    assert (mine.parents[1] / "leaderboard.md").read_text().count("| rerun |") == 2
+    edit(mine, entry=lambda entry: {"spec": {"name": "tree", "estimator": "sklearn.dummy.DummyClassifier"}})
+    assert kevbench.leaderboard("submissions").markdown().count("| rerun |") == 1
+    assert "the rerun gave" in kevbench.verify(mine, rerun=True).rejected[0]
+
+
+def test_predictions_made_outside_are_ranked_with_the_rest(mine, cli):
+    cli("export", "sources-sim", "-o", "folds.csv")
+    folds = pd.read_csv("folds.csv")
+    folds.assign(predicted=folds["label"].str.lower())[::-1].to_csv("oracle.csv", sep=";")
+    cli("submit", "oracle.csv", "--name", "oracle", "--task", "sources-sim")
+    (board,) = kevbench.verify().boards
+    assert [result.entry.method for result in board.results] == ["oracle", "tree", "majority"]
+    assert board.results[0].scorer.overall["f1"] == 1
+    with pytest.raises(InputError, match="--replace"):
+        kevbench.submit("oracle.csv", "oracle", tasks="sources-sim")
+    with pytest.raises(InputError, match="cannot name"):
+        kevbench.submit("oracle.csv", "../up", tasks="sources-sim")
+
+
+def test_only_tiles_may_be_left_out():
+    tiles, days = (
+        task_data("bursts-sim", injections=10, background_s=280),
+        task_data("states-sim", outbursts=3),
+    )
+    clusters = aligned(pd.DataFrame({"id": ["5"], "cluster": [3]}), tiles)["cluster"]
+    assert (clusters[5], (clusters == -1).sum()) == (3, len(clusters) - 1)
+    with pytest.raises(InputError, match="missing"):
+        aligned(days.samples[["id"]][1:].assign(cluster=0), days)
+
+
+def test_the_oldest_submission_format_still_verifies():
+    outcome = kevbench.verify(ROOT / "tests/formats/submission-1")
+    assert (len(outcome.passed), outcome.rejected) == (2, [])
+
+
+def test_the_report_sorts_fits_a_phone_and_fetches_nothing(chromium, toys):
+    run_entries(
+        "out",
+        ["sources-sim"],
+        ["knn", "logistic"],
+        settings={"sources": 200},
+        sweep={"split": ["grouped", "random"]},
+    )
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=["--no-sandbox"]).new_page()
+        asked, errors = [], []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda message: errors.append(message.text))
+        page.goto(address := kevbench.report("out").resolve().as_uri())
+        table = page.locator("table").first
+        for expected in (["majority", "logistic", "knn"], ["knn", "logistic", "majority"]):
+            table.get_by_role("button", name="method").click()
+            assert [text.split()[0] for text in table.locator("td:first-child").all_inner_texts()] == expected
+        assert page.locator("#leakage ~ div tbody tr").count() == 2
+        assert page.evaluate(
+            "document.images.length > 2 && [...document.images].every(image => image.naturalWidth)"
+        )
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert ([url for url in asked if not url.startswith("data:")], errors) == ([address], [])
