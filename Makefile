@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint bench install
+.PHONY: run test lint verify bench install
 
 run: install
 	$(BIN)/kevbench run
@@ -15,6 +15,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+verify: install
+	$(BIN)/kevbench verify --check
 
 bench: install
 	$(BIN)/pytest benchmarks -s

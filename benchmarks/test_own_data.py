@@ -1,6 +1,7 @@
 """Everything but the fitting, on up to a million rows by 50 columns, beside one default forest."""
 
 import time
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,5 @@ def test_a_large_table(rows, tmp_path):
     # Trees are independent, so two of the method's 300 give its time.
     RandomForestClassifier(2, random_state=0).fit(values, objects % 4)
     forest_s = 150 * (time.perf_counter() - laps[-1][1])
-    steps = ", ".join(
-        f"{name} {now - then:.1f} s" for (_, then), (name, now) in zip(laps, laps[1:], strict=False)
-    )
+    steps = ", ".join(f"{name} {now - then:.1f} s" for (_, then), (name, now) in pairwise(laps))
     print(f"\n{rows} rows: {steps}; the forest, from two trees: {forest_s:.0f} s")

@@ -22,7 +22,8 @@ import numpy as np, pandas as pd, kevbench
 def build(settings, files):
     rows = np.arange(2 * settings["folds"])
     metadata = pd.DataFrame({"id": rows, "group": rows // 2, "fold": rows // 2})
-    return kevbench.Dataset(pd.DataFrame({"x": rows + settings["shift"]}), pd.DataFrame({"label": rows % 2}), metadata)
+    inputs = pd.DataFrame({"x": rows + settings["shift"]})
+    return kevbench.Dataset(inputs, pd.DataFrame({"label": rows % 2}), metadata)
 
 class Nothing:
     def fit(self, X, y): pass
@@ -87,7 +88,7 @@ def command(text):
 
 
 def test_a_trivial_cell(trivial):
-    """What 1,500 more folds or repetitions add to each whole command, on one core, fresh and then cached."""
+    """What 3,000 more folds or repetitions add to each whole command, on one core, fresh and then cached."""
     commands = {
         "kevbench": "kevbench run --task trivial.toml --method nothing.toml --jobs 1 --set folds={}",
         "benchopt": "benchopt run peer --no-plot --n-repetitions {}",
@@ -95,11 +96,11 @@ def test_a_trivial_cell(trivial):
     costs = {}
     for name, text in commands.items():
         times = []
-        for count in (20, 1520):
+        for count in (20, 3020):
             for folder in ("results", "peer/__cache__"):
                 shutil.rmtree(folder, ignore_errors=True)
             times.append([command(text.format(count)), min(command(text.format(count)) for _ in range(2))])
-        costs[name] = [(many - few) / 1.5 for few, many in zip(*times, strict=True)]
+        costs[name] = [(many - few) / 3 for few, many in zip(*times, strict=True)]
         print("\n{}: {:.2f} ms fresh, {:.2f} ms cached".format(name, *costs[name]), end="")
     assert min(costs["kevbench"]) > 0
 

@@ -37,6 +37,8 @@ PLANTED = {
     "sky neighbours": lambda t, r: t.assign(ra=t.index % 40 * 9 + r.random(400) / 2, dec=r.random(400) / 2),
     "giveaway column": lambda t, r: t.assign(z=t.index % 4 + r.normal(0, 0.3, 400)),
     "giveaway column/missing": lambda t, r: t.assign(z=t["a"].where(t["label"] == "X")),
+    "giveaway column/flag": lambda t, r: t.assign(z=(t["label"] == "X") * 1),
+    "giveaway column/pair": lambda t, r: t.assign(z=(z := t.index % 4 + r.normal(0, 0.3, 400)), y=np.exp(z)),
     "giveaway column/text": lambda t, r: t.assign(z=t["label"].str.lower().where(r.random(400) < 0.6, "w")),
 }
 
@@ -56,7 +58,9 @@ def test_strong_honest_predictors_are_a_note(load, tmp_path):
 
 def test_rows_that_are_equal_by_chance_and_harmless_positions_pass(table, tmp_path):
     ra, dec = np.random.default_rng(0).random((2, 400)) * 5
-    assert not cheap_audit(table.round().assign(ra=ra, dec=dec), tmp_path).leaks
+    assert not cheap_audit(
+        table.round().assign(ra=ra, dec=dec, source=np.where(ra > 2, "SDSS", "LAMOST")), tmp_path
+    ).leaks
 
 
 def test_two_spellings_of_a_group_in_two_folds_are_a_leak():
@@ -86,6 +90,14 @@ def test_the_newer_chandra_set_passes_until_a_copy_of_its_label_is_planted(mirro
     table = pd.read_csv(path).eval("bp_rp = BPmag - RPmag\nw1_w2 = W1mag - W2mag")
     table["planted"] = pd.factorize(table["Class"])[0] + np.random.default_rng(0).normal(0, 0.5, len(table))
     assert leaking(cheap_audit(table, tmp_path, "sky", "Class")).split("'")[1::2] == ["planted"]
+
+
+@pytest.mark.parametrize("columns", [slice(None), ["Class", "ra", "dec", "Gmag", "var_intra_prob"]])
+def test_two_well_separated_real_classes_pass(columns, mirror, tmp_path):
+    table = (
+        pd.read_csv(next(mirror.rglob("CSC_TD_*.csv"))).query("Class in ['AGN', 'LM-STAR']").loc[:, columns]
+    )
+    assert leaking(cheap_audit(table, tmp_path, "sky", "Class")) == ""
 
 
 def test_the_raw_training_set_fails(mirror, cli):

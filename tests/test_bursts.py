@@ -79,7 +79,10 @@ def test_every_strain_format_gives_the_same_clusters(model, cli, tmp_path):
     assert list(expected)[:4] == ["time", "frequency", "snr", "tiles"]
     assert "not detections" in printed
     assert (tmp_path / "out-map.png").exists()
-    for name in ("gwpy.hdf5", "gwpy.txt", "gwosc.txt.gz"):
+    pd.DataFrame({"time": START + np.arange(len(samples)) / RATE, "strain": samples}).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    for name in ("gwpy.hdf5", "gwpy.txt", "gwosc.txt.gz", "a.csv"):
         pd.testing.assert_frame_equal(
             kevbench.predict(model, tmp_path / name).table, expected, atol=1e-3, rtol=0
         )

@@ -5,35 +5,65 @@ import shlex
 import subprocess
 import sys
 
-import pytest
+import pandas as pd
+import typer
 from conftest import ROOT
+from helpers import write_observation
+
+from kevbench.cli.app import app
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.S | re.M)
 
 
-@pytest.mark.parametrize(
-    ("page", "files"),
-    [
-        ("methods.md", {"extra-trees.toml": "toml"}),
-        ("tasks.md", {"rings.py": "python", "rings.toml": "toml"}),
-    ],
-)
-def test_a_guide_leads_to_a_leaderboard(page, files, cli, tmp_path, monkeypatch):
+def test_a_new_task_leads_to_a_leaderboard(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, language in files.items():
-        (tmp_path / name).write_text(blocks(page, language)[0])
-    assert "majority (control)" in cli(*shlex.split(blocks(page, "sh")[0])[1:]).stdout
+    for name, language in (("rings.py", "python"), ("rings.toml", "toml")):
+        (tmp_path / name).write_text(blocks("tasks.md", language)[0])
+    assert "majority (control)" in follow(cli, "tasks.md", 0)[0]
 
 
 def test_the_experiment_and_a_script_with_no_main_guard_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.toml").write_text(blocks("running.md", "toml")[0])
     assert "sources-sim (sources=300,split=random) (simulated)" in cli("run", "mine.toml").stdout
-    (tmp_path / "script.py").write_text(blocks("running.md", "python")[0])
+    (tmp_path / "script.py").write_text(
+        blocks("running.md", "python")[0] + blocks("own-data.md", "python")[0]
+    )
     subprocess.run([sys.executable, "script.py"], check=True)
     assert cli("leaderboard", "--format", "csv").stdout == (tmp_path / "results/scores.csv").read_text()
+
+
+def follow(cli, page, block):
+    return [cli(*shlex.split(line)[1:]).stdout for line in blocks(page, "sh")[block].splitlines()]
+
+
+def test_a_new_method_reaches_the_leaderboard(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "extra-trees.toml").write_text(blocks("methods.md", "toml")[0])
+    assert blocks("submitting.md", "sh")[0].startswith(blocks("methods.md", "sh")[0])
+    follow(cli, "submitting.md", 0)
+    assert re.search(r"extra-trees \\\* .* my-trees \| rescored", (tmp_path / "leaderboard.md").read_text())
+
+
+def test_a_folder_of_event_files_leads_to_scores_a_model_and_predictions(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "list.csv").write_text(blocks("own-data.md", "csv")[0])
+    for seed, (path, label, _) in enumerate(pd.read_csv("list.csv").to_numpy()):
+        write_observation(tmp_path / path, label.replace(" ", "-"), seed)
+    scores, _, verdict = follow(cli, "own-data.md", 1)
+    assert "multi-scale" in scores
+    assert "a1.evt as a whole: pulsar" in verdict
+    assert {"t_start", "t_stop", "label", "p_pulsar"} <= set(pd.read_csv("windows.csv"))
+
+
+def test_every_documented_command_has_only_real_options():
+    commands = typer.main.get_command(app).commands
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for line in re.findall(r"^kevbench ([a-z]+\b.*?)(?:  #.*)?$", "".join(blocks(page, "sh")), re.M):
+            name, *arguments = shlex.split(line)
+            assert commands[name].make_context(name, arguments), line
 
 
 def test_every_link_leads_somewhere():

@@ -167,6 +167,8 @@ def test_a_file_cut_anywhere_is_refused(pack, tmp_path):
         ([1], [(0, 9)], {"TIMEDEL": 2.5}, {}, "steps of 2.5 s"),
         ([1], [(0, 9)], {"TELESCOP": "CHANDRA", "INSTRUME": "HRC"}, {"weight": "energy"}, "no rule"),
         ([1], [(0, 9)], {}, {"radius_arcsec": 30}, "no sky positions"),
+        ([1], [(0, 9)], {}, {"bands_kev": [(3000, 9000)]}, "Energies are in keV"),
+        ([1], [(0, 9)], {"TIMEDEL": "INDEF"}, {}, "malformed"),
         ([1], [(0, 9)], {}, {"ra": 30}, "needs radius_arcsec"),
     ],
 )

@@ -104,14 +104,14 @@ def test_what_is_set_aside_is_counted_and_named(table, tmp_path):
         "AGN",
         None,
     )
-    data = built(table.assign(seq_no=np.arange(120)[::-1], same=1), tmp_path, drop="colour")
+    data = built(table.assign(counter=np.arange(120)[::-1], same=1), tmp_path, drop="colour")
     notes = " ".join(data.notes)
     for part in (
         "3 rows with no label (?)",
         "1 rows with no group",
         "tested: CV",
         "rough: AGN",
-        "identifier: ObsID, seq_no",
+        "identifier: ObsID, counter",
         "text: remark",
         "constant: same",
     ):
@@ -130,6 +130,7 @@ def test_what_is_set_aside_is_counted_and_named(table, tmp_path):
         ({}, {"label": "flux"}, "two classes"),
         ({}, {"drop": ["flux", "colour", "mission"]}, "no column is left"),
         ({"flux": ["<0.1", *"1" * 119]}, {}, "'<0.1' in column 'flux'.*--drop"),
+        ({"flux": [f"{n}%" for n in range(120)]}, {}, "'0%' in column 'flux'"),
         ({"path": "nowhere.evt"}, {}, "is no file"),
     ],
 )
@@ -233,6 +234,24 @@ def test_a_model_of_a_table_reads_categories_in_any_spelling(table, tmp_path):
     assert "'NICER'" in found.notes[0]
 
 
+def test_a_model_converts_units_takes_nines_as_gaps_and_needs_each_of_its_columns(table, tmp_path):
+    frame = table[["Type", "Object"]].assign(
+        **{"f (mJy)": table["flux"], "r": table["colour"].fillna(-999), "R": table["flux"] ** 2}
+    )
+    kevbench.fit(
+        data=frame, label="Type", group="Object", method="logistic", trials=0, out=tmp_path / "model"
+    )
+
+    def predicted(table):
+        table.to_csv(tmp_path / "new.csv", index=False)
+        return kevbench.predict(tmp_path / "model", tmp_path / "new.csv").table["p_pulsar"]
+
+    in_jy = frame.drop(columns="f (mJy)").assign(**{"f [Jy]": table["flux"] / 1000, "r": table["colour"]})
+    np.testing.assert_allclose(predicted(in_jy), predicted(frame))
+    with pytest.raises(InputError, match="no column 'r'"):
+        predicted(frame.drop(columns="r"))
+
+
 def test_a_list_of_text_curves_sets_its_own_windows(tmp_path):
     for number in range(6):
         rates = np.random.default_rng(number).poisson(50, 10 if number == 5 else 300)
@@ -245,6 +264,17 @@ def test_a_list_of_text_curves_sets_its_own_windows(tmp_path):
     data = built(tmp_path / "list.csv", tmp_path, "class", "none")
     assert [data.settings[name] for name in ("bin_s", "window_s", "stride_s")] == [2, 256, 64]
     assert data.notes[-1].endswith("as a window: 5.csv.")
+    kevbench.fit(
+        data=tmp_path / "list.csv",
+        label="class",
+        group="none",
+        method="logistic",
+        trials=0,
+        out=tmp_path / "model",
+    )
+    found = kevbench.predict(tmp_path / "model", tmp_path / "list.csv")
+    assert found.table["file"].nunique() == 5
+    assert found.notes[-1].startswith(f"Left out {tmp_path / '5.csv'}")
 
 
 def test_a_model_cannot_choose_its_own_code(table, tmp_path):

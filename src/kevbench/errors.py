@@ -9,13 +9,17 @@ class InputError(ValueError):
     """A wrong call or bad input. The message names the cause and the remedy."""
 
 
+class TooShortError(InputError):
+    """A sound file that holds too little. Among several files, it is left out and named."""
+
+
 @contextmanager
 def blaming(source: object) -> Iterator[None]:
     """Says which file or argument an error is about, unless it does already."""
     try:
         yield
     except InputError as error:
-        raise InputError(str(error) if str(source) in str(error) else f"{source}: {error}") from None
+        raise type(error)(str(error) if str(source) in str(error) else f"{source}: {error}") from None
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

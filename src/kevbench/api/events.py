@@ -42,6 +42,8 @@ def bin_events(
         series = read_series(path, binning)
         if not series.stretches:
             raise InputError(f"none of its good times is as long as a bin of {bin_s:g} s.")
+        if not any(stretch.rates.any() for stretch in series.stretches):
+            raise InputError("none of its events lies in those bins and bands. Energies are in keV.")
     names = [f"rate_{low:g}_{high:g}" for low, high in bands_kev] or ["rate"]
     times = np.concatenate([s.start_s + bin_s * np.arange(s.rates.shape[1]) for s in series.stretches])
     rates = np.concatenate([stretch.rates for stretch in series.stretches], axis=1)

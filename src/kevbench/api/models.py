@@ -102,6 +102,8 @@ def _fit(
         ),
         hooks={hook: path for hook in HOOKS if spec.data and (path := getattr(spec, hook))},
         categories={name: list(column.cat.categories) for name, column in _categorical(data.inputs)},
+        own_data=spec.data is not None,
+        units=dict(getattr(data.inputs, "attrs", {}).get("units", {})) if spec.data else {},
         kind=spec.kind,
         simulated=spec.simulated,
         caveat=caveat,

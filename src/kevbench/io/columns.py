@@ -1,6 +1,7 @@
 """Picks columns from a user's table by name and converts them to numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 
@@ -59,9 +60,21 @@ def placeholders(values: pd.DataFrame, may_be_positive: Sequence[bool] | bool) -
     return np.asarray(is_nines & ((single < 0) | np.array(may_be_positive)))
 
 
+def without_placeholders(values: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """For columns of unknown meaning, with a note if there were any. 99 counts only in a magnitude."""
+    found = placeholders(values, ["mag" in str(name).casefold() for name in values] or False)
+    if not found.any():
+        return values, []
+    first = values.columns[found.any(axis=0).argmax()]
+    return values.mask(found), [f"Took {found.sum():,} values such as -99 as missing, as in '{first}'."]
+
+
 def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The named columns as floats, with NaN for missing values."""
     found = {name: column for name in names if (column := find_column(table, name)) is not None}
+    # One column cannot stand in for two names that differ only in case or brackets.
+    claims = Counter(column.name for column in found.values())
+    found = {name: c for name, c in found.items() if c.name == name or claims[c.name] == 1}
     if absent := [name for name in names if name not in found]:
         spare = sorted(set(map(str, table.columns)) - {column.name for column in found.values()})
         described = [

@@ -10,6 +10,7 @@ from kevbench.io import ogip
 from kevbench.io.units import factor
 from kevbench.signal.arrays import Flags, Floats, Singles
 from kevbench.signal.events import Events
+from kevbench.signal.good_time import count_inside
 
 # Telescope, the start of its instruments' names, and keV as offset + gain * PI.
 _PI_RULES = (
@@ -19,6 +20,7 @@ _PI_RULES = (
     ("XMM", "E", 0.0, 0.001),
     ("CHANDRA", "ACIS", -0.0146, 0.0146),
 )
+_EVENTS_SAMPLED, _NOTABLE_SHARE = 10_000, 0.05
 _CHANNEL_COLUMNS = ("PI", "PHA", "CHANNEL")
 # Without a table of good times, a wait this unlikely for a steady source is taken as a gap.
 _GAP_IN_MEDIAN_WAITS, _SHORTEST_GAP_S = 50, 10.0
@@ -77,6 +79,9 @@ def read_events(hdus: Any, region: Region | None, with_energies: bool) -> tuple[
         inside, note = _inside(hdus, table, region)
         times, energies = times[inside], None if energies is None else energies[inside]
         notes.append(note)
+    some = times[:: len(times) // _EVENTS_SAMPLED + 1]
+    if (outside := 1 - count_inside(good_times, some) / len(some)) > _NOTABLE_SHARE:
+        notes.append(f"Left out about {outside:.0%} of the events, which lie outside its good times.")
     first, last = np.fmin.reduce(times), np.fmax.reduce(times)
     if not ((good_times[:, 0] <= last) & (first <= good_times[:, 1])).any():
         raise InputError("none of its events lies in its good times. Check TIMEZERO in both tables.")

@@ -10,11 +10,14 @@ from kevbench.io.columns import MISSING, name_key
 
 # A sign between digits is part of a position, and one at the end of a word tells B+ from B-.
 _SEPARATORS = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=\w)")
+_TRUTH_VALUES = {"true": "1", "false": "0"}
+# "None" is a real class, as of a QPO.
+_NO_NAME = [mark for mark in MISSING if mark != "none"]
 _OBJECT_COLUMN = re.compile(
     r"(.*(obj|object|src|source|target|star|main|obs|observation))?(name|id)|obj|object|source|target"
 )
 _IDENTIFIER_COLUMN = re.compile(
-    r"(?i:^$|^unnamed|(^|[\s_.-])(id|idx|index|recno|rownum|row|seq|uid|name)$(?<![\s_.-]index))|[a-z]I[Dd]$"
+    r"(?i:^$|^seq$|^unnamed|(^|[\s_.-])(id|idx|index|recno|rownum|row|uid|name)$(?<![\s_.-]index))|[a-z]I[Dd]$"
 )
 
 
@@ -22,7 +25,8 @@ def spelling_key(name: str) -> str:
     """Equal for `GX 339-4` and `gx339-4`, but not for `J0614+091` and `J0614-091`."""
     plain = re.sub(r"[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", name))
     # A spreadsheet drops the zeros before a number, and a gap in its column adds one after a point.
-    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", _SEPARATORS.sub("", plain.casefold()))
+    key = re.sub(r"^0*(\d+)(?:(\.\d*[1-9])0*|\.0*)?$", r"\1\2", _SEPARATORS.sub("", plain.casefold()))
+    return _TRUTH_VALUES.get(key, key)
 
 
 def one_spelling(names: pd.Series) -> pd.Series:
@@ -32,7 +36,9 @@ def one_spelling(names: pd.Series) -> pd.Series:
     codes, distinct = pd.factorize(names.astype("str").str.strip())
     spellings = pd.DataFrame({"name": distinct, "count": np.bincount(codes[codes >= 0])})
     ranked = spellings.sort_values(["count", "name"], ascending=[False, True])["name"]
-    usual = ranked.groupby(ranked.map(spelling_key)).transform("first").mask(ranked.str.lower().isin(MISSING))
+    usual = (
+        ranked.groupby(ranked.map(spelling_key)).transform("first").mask(ranked.str.lower().isin(_NO_NAME))
+    )
     return usual.reindex(codes).set_axis(names.index).rename(names.name)
 
 

@@ -25,16 +25,18 @@ def opened(path: Path) -> Iterator[Any]:
     from astropy.io import fits
     from astropy.utils.exceptions import AstropyWarning
 
+    fault = "it may be cut short"
     try:
         with warnings.catch_warnings(action="ignore", category=AstropyWarning):
             warnings.filterwarnings("error", "File may have been truncated|Error validating header")
             with fits.open(path, lazy_load_hdus=False, decompress_in_memory=True) as hdus:
+                fault = "a header or a column is malformed"
                 yield hdus
     except InputError:
         raise
     except (*_UNREADABLE, AstropyWarning) as error:
         cause = " ".join(str(error).split())
-        raise InputError(f"Cannot read {path} as FITS; it may be cut short: {cause}") from None
+        raise InputError(f"Cannot read {path} as FITS; {fault}: {cause}") from None
 
 
 def keyword(hdus: Any, table: Any, *names: str) -> Any:
@@ -94,7 +96,7 @@ def tables_with(hdus: Any, *columns: str) -> list[Any]:
 
 
 def good_time_intervals(hdus: Any) -> Floats | None:
-    """From the first table of them, or None if the file has none."""
+    """From the main table of them, or else the first, or None if the file has none."""
     tables = [
         t
         for t in tables_with(hdus, "START", "STOP")
@@ -102,4 +104,6 @@ def good_time_intervals(hdus: Any) -> Floats | None:
     ]
     if not tables:
         return None
-    return merged(np.column_stack([mission_seconds(tables[0], name) for name in ("START", "STOP")]))
+    # The others are for single detectors.
+    table = next((table for table in tables if table.name.upper() in ("GTI", "STDGTI")), tables[0])
+    return merged(np.column_stack([mission_seconds(table, name) for name in ("START", "STOP")]))

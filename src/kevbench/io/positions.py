@@ -48,7 +48,9 @@ def _column(table: pd.DataFrame, spellings: Sequence[str], ending: str) -> pd.Se
         return found
     # A catalogue may put its own name first, as in CSCv2_RA; e_RA is an error.
     prefixed = [
-        name for name in table if re.fullmatch(rf"(?!(e|err|pm|sig)[_.]).+[_.]{ending}", str(name), re.I)
+        name
+        for name in table
+        if re.fullmatch(rf"(?!(e|err|pm|sig|sigma|d|delta|offset|sep)[_.]).+[_.]{ending}", str(name), re.I)
     ]
     if len(prefixed) == 1 and len(spellings) > 1:
         return table[prefixed[0]]

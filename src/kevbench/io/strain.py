@@ -129,21 +129,29 @@ def _head(path: Path) -> list[str]:
         raise InputError(f"Cannot read {path}: {error}.") from None
 
 
+def _is_heading(line: str) -> bool:
+    return not re.match(r"[+-]?\.?\d|nan", line, re.IGNORECASE)
+
+
 def _text_axis(path: Path) -> tuple[float, float] | None:
     """The start and the step: from GWOSC's header, or from a first column of times as gwpy writes it."""
     lines = _head(path)
-    header = " ".join(takewhile(lambda line: not re.match(r"[+-]?\.?\d|nan", line), lines))
+    header = " ".join(takewhile(_is_heading, lines))
     if (rate := _GWOSC_RATE.search(header)) and (start := _GWOSC_START.search(header)):
         return float(start[1]), 1 / max(1, int(rate[1]))
     try:
         times, values = np.array(
-            [re.split(r"[\s,]+", line) for line in lines if line and line[0] != "#"], float
+            [re.split(r"[\s,]+", line) for line in lines if not _is_heading(line)], float
         ).T
     except ValueError:
         return None
     step = (times[-1] - times[0]) / max(1, len(times) - 1)
     is_strain = 0 < step <= 1 / _SLOWEST_RATE and not (np.abs(values) > 1e-10).any()
-    return (times[0], 1 / 2.0 ** round(-np.log2(step))) if is_strain else None
+    if not is_strain:
+        return None
+    # GPS times are written too coarsely to give a fast rate exactly.
+    usual = 2.0 ** round(-np.log2(step))
+    return times[0], 1 / (usual if abs(usual * step - 1) < 0.002 else round(1 / step))
 
 
 def _from_text(path: Path, samples: Any) -> Strain:
@@ -151,7 +159,8 @@ def _from_text(path: Path, samples: Any) -> Strain:
         raise InputError("it has neither GWOSC's header nor two columns of time and strain.")
     separator = "," if "," in _head(path)[-1] else r"\s+"
     try:
-        options = {"comment": "#", "header": None, "dtype": float, "encoding": "utf-8-sig"}
+        options: dict[str, Any] = {"comment": "#", "header": None, "dtype": float, "encoding": "utf-8-sig"}
+        options["skiprows"] = len(list(takewhile(_is_heading, _head(path))))
         with pd.read_csv(path, sep=separator, chunksize=_SAMPLES_PER_READ, **options) as chunks:
             for chunk in chunks:
                 if (

@@ -24,7 +24,11 @@ def stated_unit(table: pd.DataFrame, name: str) -> str | None:
 
 def factor(unit: str | None, wanted: str, what: str) -> float:
     """What to multiply by to get the wanted unit, which is assumed where none is stated."""
-    if not unit or unit.strip().lower() == wanted.lower():
+    if (
+        not unit
+        or unit.strip() == wanted
+        or (unit.strip().lower() == wanted.lower() and wanted[0] not in "mM")
+    ):
         return 1.0
     from astropy.units import Unit
 

@@ -23,6 +23,7 @@ from kevbench.runner.records import CellRecord, Failure, Trial, TrialsSoFar, des
 
 _SAVE_INTERVAL_S = 0.25
 _WARM_UP_SAMPLES = 256
+_last_recipe: list[Recipe] = []
 
 
 def run_cell(
@@ -37,8 +38,7 @@ def run_cell(
 def _run(cell: Cell, inputs: Inputs, fold: Fold, send: Callable[[TrialsSoFar], None]) -> Finished:
     if cell.method.folder:
         watch_files(cell.method.folder)
-    recipe = Recipe(cell.method, cell.task.track, cell.seed, cell.lane.device)
-    recipe.check()
+    recipe = _checked(Recipe(cell.method, cell.task.track, cell.seed, cell.lane.device))
     train, test = fold.parts(inputs)
     if recipe.device == "cuda":
         _warm_up(recipe, train)
@@ -77,6 +77,14 @@ def _run(cell: Cell, inputs: Inputs, fold: Fold, send: Callable[[TrialsSoFar], N
     file = pa.BufferOutputStream()
     pq.write_table(table.take(np.argsort(fold.test_rows)), file, write_statistics=False, store_schema=False)
     return Finished(file.getvalue().to_pybytes(), record, loaded_code())
+
+
+def _checked(recipe: Recipe) -> Recipe:
+    """The same recipe as last time has been checked already, and has found its estimator."""
+    if [recipe] != _last_recipe:
+        recipe.check()
+        _last_recipe[:] = [recipe]
+    return _last_recipe[0]
 
 
 def _saver(send: Callable[[TrialsSoFar], None]) -> Callable[[Trial], None]:

@@ -43,6 +43,8 @@ class ModelCard(Record):
     own_task: bool
     uses_task_code: bool
     """Whether predicting needs the task's reader or features."""
+    own_data: bool = False
+    units: dict[str, str] = Field(default_factory=dict)
     hooks: dict[str, str] = Field(default_factory=dict)
     """For a user's own data, the reader and features, which need no trust if they are kevbench's."""
     categories: dict[str, list[str]] = Field(default_factory=dict)

@@ -11,14 +11,13 @@ import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from kevbench.dataset import FileSamples, Inputs, Prediction, one_hot
-from kevbench.errors import InputError, blaming, suggestion
+from kevbench.errors import InputError, TooShortError, blaming, suggestion
 from kevbench.evaluation.objects import verdicts
 from kevbench.io.carried import making_way, with_room_for_gaps
-from kevbench.io.columns import numbers, required_column
-from kevbench.io.names import one_spelling, spelling_key
-from kevbench.io.tables import read_table
+from kevbench.io.file_lists import expanded
 from kevbench.runner.learners import Clusterer
 from kevbench.runner.model import Model, ModelCard
+from kevbench.runner.model_table import read_model_table
 from kevbench.runner.parts import Part
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import find
@@ -42,7 +41,7 @@ class Predictor:
         self.options = _reader_options(self.reader, options)
 
     def predict(self, paths: Sequence[Path]) -> Prediction:
-        whole = self._predict_files(paths)
+        whole = self._predict_files(expanded(paths) if self.card.own_data and self.reader else paths)
         return (
             replace(whole, figures={**whole.figures, **self.overview(whole.table)})
             if self.overview
@@ -51,12 +50,16 @@ class Predictor:
 
     def _predict_files(self, paths: Sequence[Path]) -> Prediction:
         """With several files, the table, the notes and the figures' names say which each is from."""
-        parts = [self._predict_file(path) for path in paths]
-        if len(parts) == 1:
-            return parts[0]
+        if len(paths) == 1:
+            return self._predict_file(paths[0])
         tables, notes = [], []
         figures: dict[str, Any] = {}
-        for number, (path, part) in enumerate(zip(paths, parts, strict=True), 1):
+        for number, path in enumerate(paths, 1):
+            try:
+                part = self._predict_file(path)
+            except TooShortError as error:
+                notes.append(f"Left out {error}")
+                continue
             if part.table.columns.has_duplicates:
                 raise InputError(
                     f"{path} has two columns of one name. Rename one, or predict this file alone."
@@ -65,18 +68,24 @@ class Predictor:
             tables.append(pd.concat([pd.Series(str(path), table.index, name="file"), table], axis=1))
             notes += [f"{path}: {note}" for note in part.notes]
             figures |= {f"{number}-{name}": figure for name, figure in part.figures.items()}
+        if not tables:
+            raise InputError(f"No file could be used. {notes[0]}")
         return Prediction(pd.concat(tables, ignore_index=True), notes, figures)
 
     def _predict_file(self, path: Path) -> Prediction:
         try:
-            read = self.reader(path, self.settings, **self.options) if self.reader else self._read_table(path)
+            read = (
+                self.reader(path, self.settings, **self.options)
+                if self.reader
+                else read_model_table(path, self.card)
+            )
             ours = Prediction(self._apply_model(read))
             judged = _object_notes(read, ours.table)
             if self.presenter:
                 ours = self.presenter(path, read.inputs, ours.table, self.settings)
         except ValueError as error:
             with blaming(path):
-                raise InputError(str(error)) from error
+                raise error if isinstance(error, InputError) else InputError(str(error)) from None
         carried, table = read.carried.reset_index(drop=True), ours.table
         if read.predicted_rows is not None:
             table = table.set_axis(read.predicted_rows).reindex(carried.index)
@@ -86,25 +95,6 @@ class Predictor:
             table = pd.concat([_making_way(carried, list(table)), table], axis=1)
         table.attrs = carried.attrs
         return Prediction(table, [*read.notes, *judged, *ours.notes], ours.figures)
-
-    def _read_table(self, path: Path) -> FileSamples:
-        table = read_table(path, self.card.columns)
-        values, notes = (
-            numbers(table, [name for name in self.card.columns if name not in self.card.categories]),
-            [],
-        )
-        for name, categories in self.card.categories.items():
-            given, known = (
-                one_spelling(required_column(table, name)),
-                {spelling_key(c): c for c in categories},
-            )
-            values[name] = pd.Categorical(given.map(spelling_key, na_action="ignore").map(known), categories)
-            if len(new := given[given.notna() & values[name].isna()].unique()):
-                notes.append(
-                    f"'{name}' has values that the model never saw, such as '{new[0]}'. They "
-                    "count as missing."
-                )
-        return FileSamples(values[self.card.columns].reset_index(drop=True), table, notes=notes)
 
     def _apply_model(self, read: FileSamples) -> pd.DataFrame:
         groups = (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from kevbench.dataset import Dataset, FileSamples
-from kevbench.errors import InputError
+from kevbench.errors import InputError, TooShortError
 from kevbench.io.series import Series
 from kevbench.signal.curves import Stretch
 from kevbench.signal.windows import Windows, slide
@@ -29,7 +29,7 @@ def cut(stretches: Sequence[Stretch], settings: Settings) -> tuple[Windows, pd.D
         raise InputError(str(error)) from None
     if all(stretch.rates.shape[1] < length for stretch in rebinned):
         longest = max((stretch.duration_s for stretch in stretches), default=0)
-        raise InputError(
+        raise TooShortError(
             f"its longest unbroken stretch, {longest:g} s, is shorter than a window of {window_s:g} s."
         )
     windows, owners, starts = slide(rebinned, length, stride)

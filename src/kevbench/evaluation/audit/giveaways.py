@@ -18,7 +18,8 @@ _STRONG_SKILL, _STRONG_AUC = 0.5, 0.9
 # One measurement can part two or three classes well, but hardly many.
 _COPY_SKILL = {2: 0.7, 3: 0.6}
 _COPY_SKILL_OF_MANY, _IMPOSSIBLE_SKILL_OF_MANY, _MANY_CLASSES = 0.45, 0.65, 5
-_TIE_TO_OTHERS = 0.15
+_TEXT_SKILL = 0.95
+_TIE_TO_OTHERS, _TIE_TO_A_COPY = 0.15, 0.995
 _NAMED_AUC, _UNNAMED_AUC = 0.8, 0.98
 _CHECK = "giveaway column"
 
@@ -29,28 +30,39 @@ def giveaways(table: pd.DataFrame, samples: pd.DataFrame, trusted: Collection[st
     most = min(_MOST_PER_CLASS, _MOST_ROWS // max(1, shuffled["label"].nunique()) + _FEWEST_PER_CLASS)
     chosen = shuffled[sizes >= _FEWEST_PER_CLASS].groupby("label").head(most)
     labels, classes = pd.factorize(chosen["label"], sort=True)
+    table, few = table.drop(columns=list(trusted), errors="ignore"), shuffled[:_MOST_ROWS]
+    named = [
+        name
+        for name in table
+        if _repeats_the_names(table[name].iloc[few.index].set_axis(few.index), few["label"])
+    ]
+    leaks = [
+        Finding("leak", _CHECK, f"'{name}' holds the classes' own names. Leave it out with --drop.")
+        for name in named
+    ]
     if len(classes) < 2:
+        yield from leaks
         yield Finding("note", _CHECK, "the classes are too small to check the columns.")
         return
     columns = _Columns(table.iloc[chosen.index], labels, classes, chosen["fold"].to_numpy() % 2)
-    leaks, strong = [], []
-    for name in table:
-        if reason := None if name in trusted else columns.why_a_leak(name):
+    strong = []
+    for name in table.columns.drop(named):
+        if reason := columns.why_a_leak(name):
             leaks.append(Finding("leak", _CHECK, f"'{name}' {reason}. Leave it out with --drop."))
         elif columns.skill[name] >= _STRONG_SKILL or columns.aucs[name].max() >= _STRONG_AUC:
             strong.append(name)
     yield from leaks or [Finding("pass", _CHECK, "no single column gives the label away.")]
     if strong:
         best = sorted(strong, key=lambda name: -columns.aucs[name].max())[:5]
-        named = ", ".join(
+        described = ", ".join(
             f"{name} ({columns.aucs[name].idxmax()}, AUC {columns.aucs[name].max():.2f})" for name in best
         )
         yield Finding(
             "note",
             "strong predictor",
-            f"{len(strong)} columns are strong but look like measurements: {named}.",
+            f"{len(strong)} of the columns are strong, but look like measurements: {described}.",
         )
-    yield from _missingness(table.drop(columns=list(trusted), errors="ignore"), samples["label"])
+    yield from _missingness(table, samples["label"])
 
 
 class _Columns:
@@ -63,39 +75,67 @@ class _Columns:
         self._within = (ranks - ranks.groupby(labels).transform("mean")).fillna(0)
 
     def why_a_leak(self, name: str) -> str | None:
-        column, skill, aucs, count = self._table[name], self.skill[name], self.aucs[name], len(self._classes)
+        known, skill, count = self._table[name].dropna(), self.skill[name], len(self._classes)
         right = f"alone it gets {skill + (1 - skill) / count:.0%} of {count} classes right"
-        keys = {spelling_key(str(each)) for each in self._classes}
-        if not pd.api.types.is_numeric_dtype(column):
-            spelt = column.astype("str").dropna().map(spelling_key)
-            if spelt.isin(keys).mean() > 0.5 and skill > 0.2:
-                return f"holds the classes' own names, and {right}"
-        elif column.dropna().between(0, 1).all():
-            for owner, auc in aucs.items():
-                is_named = (
-                    len(str(owner)) > 1
-                    and not str(owner).isdigit()
-                    and re.search(rf"(?<![a-z]){re.escape(str(owner))}(?![a-z])", name, re.I)
-                )
-                is_piled = column.nunique() > 2 and (column.dropna() - 0.5).abs().median() > 0.45
-                if auc >= (_NAMED_AUC if is_named else _UNNAMED_AUC if is_piled else np.inf):
-                    return f"looks like a classifier's output for {owner} (AUC {auc:.2f})"
-        if count >= _MANY_CLASSES and skill >= _IMPOSSIBLE_SKILL_OF_MANY:
+        is_number = pd.api.types.is_numeric_dtype(known)
+        if is_number and (owner := self._class_told_by(name, known)):
+            return (
+                f"looks like a classifier's output or a flag for {owner} (AUC {self.aucs[name][owner]:.2f})"
+            )
+        if (count >= _MANY_CLASSES and skill >= _IMPOSSIBLE_SKILL_OF_MANY) or (
+            not is_number and skill >= _TEXT_SKILL
+        ):
             return f"is close to a copy of the label: {right}"
-        if skill >= _COPY_SKILL.get(count, _COPY_SKILL_OF_MANY) and self._stands_alone(name):
+        is_copy_shaped = not is_number or count > max(_COPY_SKILL) or self._is_code_and_noise(name)
+        if (
+            skill >= _COPY_SKILL.get(count, _COPY_SKILL_OF_MANY)
+            and is_copy_shaped
+            and self._stands_alone(name)
+        ):
             return (
                 f"is like a noisy copy of the label: {right}, and within a class it is unrelated to the "
                 "other columns"
             )
         return None
 
+    def _class_told_by(self, name: str, known: pd.Series) -> str | None:
+        if not known.between(0, 1).all():
+            return None
+        is_piled = (
+            min((known < 0.1).mean(), (known > 0.9).mean()) > 0.01 and known.between(0.1, 0.9).mean() < 0.4
+        )
+        for owner, auc in self.aucs[name].items():
+            is_named = len(owner) > 1 and not owner.isdigit() and f" {_words(owner)} " in f" {_words(name)} "
+            if auc >= (_NAMED_AUC if is_named else _UNNAMED_AUC if is_piled else np.inf):
+                return str(owner)
+        return None
+
+    def _is_code_and_noise(self, name: str) -> bool:
+        """Whether each class lies around a whole number, and all are about equally wide."""
+        by_class = self._table[name].groupby(self._labels)
+        centres, widths = by_class.median(), by_class.quantile(0.75) - by_class.quantile(0.25)
+        is_whole = ((centres - centres.round()).abs() <= 3 * widths / np.sqrt(by_class.count())).all()
+        return bool(widths.max() <= 2 * widths.min() and (is_whole or self.skill[name] > _TEXT_SKILL))
+
     def _stands_alone(self, name: str) -> bool:
-        """Within a class a measurement varies with others. The noise on a copy varies with nothing."""
+        """Within a class a measurement varies with others. A copy's noise varies only with its copies."""
         own, others = self._within[name], self._within.drop(columns=name)
-        if others.empty:
-            return self.skill[name] > 0.97
         ties = (own @ others).abs() / (np.linalg.norm(own) * np.linalg.norm(others, axis=0) + 1e-9)
-        return bool(ties.max() < max(_TIE_TO_OTHERS, 4 / np.sqrt(len(own))))
+        return not ties.between(max(_TIE_TO_OTHERS, 4 / np.sqrt(len(own))), _TIE_TO_A_COPY).any()
+
+
+def _repeats_the_names(column: pd.Series, labels: pd.Series) -> bool:
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    spelt, true = (each.astype("str").map(spelling_key, na_action="ignore") for each in (column, labels))
+    return bool(
+        spelt.dropna().isin(set(true)).mean() > 0.5
+        and (spelt == true).groupby(true).mean().mean() > 1.3 / true.nunique()
+    )
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", str(name).casefold()))
 
 
 def _as_numbers(column: pd.Series) -> Floats:

@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from kevbench.io.columns import find_column
+from kevbench.io.file_lists import PATH, listed_files
 from kevbench.specs.base import Settings
 from kevbench.specs.task import OwnData, Setting
 from kevbench.tracks.own.listing import make_listing
-from kevbench.tracks.own.series import PATH, fitting_windows, listed_files
+from kevbench.tracks.own.series import fitting_windows
 
 _SERIES_SETTINGS: dict[str, dict[str, Any]] = {
     "bin_s": {"default": 0.0, "low": 1e-4, "help": "The width of a bin in seconds."},

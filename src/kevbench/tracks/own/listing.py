@@ -17,7 +17,7 @@ from kevbench.specs.task import OwnData
 
 SKY, NONE = "sky", "none"
 MAX_ROWS, MAX_COLUMNS, MAX_CLASSES = 20_000_000, 5_000, 500
-_FEW_GROUPS, _NAMES_LISTED = 5, 8
+_FEW_GROUPS, _NAMES_LISTED, _LEAST_PURITY = 5, 8, 0.9
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,11 @@ def make_listing(table: pd.DataFrame, data: OwnData) -> Listing:
     used |= {group_column, *position}
     for name in table:
         if names_an_object(name) and name not in (given.name, group_column):
-            about[f"{LINK_PREFIX}{name}"] = one_spelling(table[name])
+            values = one_spelling(table[name])
+            # An object has one class. A 'source' that has many is a survey or a catalogue.
+            sizes = about["label"].groupby(values).value_counts()
+            if sizes.groupby(level=0).max().sum() >= _LEAST_PURITY * sizes.sum():
+                about[f"{LINK_PREFIX}{name}"] = values
     is_usable = _usable(about, given, notes)
     return Listing(
         table.loc[is_usable, [name for name in table if name not in used]], about[is_usable], notes

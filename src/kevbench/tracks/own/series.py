@@ -1,6 +1,5 @@
 """A user's list of light curves or event files as a task of windows."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,42 +8,46 @@ import pandas as pd
 from pydantic import FiniteFloat, PositiveFloat
 
 from kevbench.dataset import Dataset, FileSamples
-from kevbench.errors import InputError, blaming
-from kevbench.io.columns import required_column
+from kevbench.errors import blaming
 from kevbench.io.events import region_of
+from kevbench.io.file_lists import listed_files
 from kevbench.io.light_curves import TextLayout
 from kevbench.io.series import Binning, Series, finest_bin_s, read_series
-from kevbench.signal.curves import Stretch
 from kevbench.specs.base import Settings
 from kevbench.specs.task import OwnData
 from kevbench.tracks.own.listing import listed, make_listing, read_rows
 from kevbench.tracks.windowing import MIN_BINS, file_windows, windows_dataset
 
-PATH = "path"
 _USUAL_BIN_S, _USUAL_BINS = 1.0, 1024
 
 
 def build(settings: Settings, files: dict[str, Path], data: OwnData) -> Dataset:
     with blaming(files["data"]):
-        listing = make_listing(read_rows(files["data"], data.label, data.group), data)
-        paths = list(listed_files(listing.table, files["data"].parent))
-    stretches: list[Stretch] = []
-    owners: list[int] = []
-    short, notes = [], dict.fromkeys(listing.notes)
-    for row, path in enumerate(paths):
-        series = _summed_series(path, settings)
-        notes |= dict.fromkeys(note for note in series.notes if not note[0].isdigit())
-        long = [each for each in series.stretches if each.duration_s >= float(settings["window_s"])]
-        stretches += long
-        owners += [row] * len(long)
-        short += [] if long else [path.name]
+        table = read_rows(files["data"], data.label, data.group)
+        rows = make_listing(table, data).table
+        paths = pd.Series(listed_files(rows, files["data"].parent), rows.index)
+    series = {row: _summed_series(path, settings) for row, path in paths.items()}
+    window_s = float(settings["window_s"])
+    long = {row: [s for s in each.stretches if s.duration_s >= window_s] for row, each in series.items()}
+    short = [row for row in long if not long[row]]
+    # Again, since a class may have lost most of its groups.
+    with blaming(f"{files['data']}, without its {len(short)} files that are shorter than a window"):
+        listing = make_listing(table.drop(index=short), data)
+    notes = [
+        *listing.notes,
+        *sorted({n for each in series.values() for n in each.notes if not n[0].isdigit()}),
+    ]
     if short:
-        notes[f"Set aside {len(short)} files with no stretch as long as a window: {listed(short)}."] = None
+        notes.append(
+            f"Set aside {len(short)} files with no stretch as long as a window: "
+            f"{listed([paths[row].name for row in short])}."
+        )
     about = listing.about.assign(
-        name=listing.about["id"].astype("str"), link_file=pd.factorize(pd.Series(paths))[0]
+        name=listing.about["id"].astype("str"), link_file=pd.Series(paths.factorize()[0], paths.index)
     )
-    dataset = windows_dataset(stretches, about.iloc[owners].drop(columns="id"), settings)
-    return replace(dataset, notes=list(notes))
+    owners = [row for row in about.index for _ in long[row]]
+    stretches = [stretch for row in about.index for stretch in long[row]]
+    return replace(windows_dataset(stretches, about.loc[owners].drop(columns="id"), settings), notes=notes)
 
 
 def read(
@@ -60,14 +63,6 @@ def read(
     settings = settings | {name: value for name, value in given.items() if value}
     samples = file_windows(_summed_series(path, settings, ra, dec), settings)
     return replace(samples, objects=[path.name] * len(samples.inputs))
-
-
-def listed_files(table: pd.DataFrame, folder: Path) -> Iterator[Path]:
-    for place, cell in required_column(table, PATH).astype("str").fillna("").items():
-        path = (folder / Path(cell.strip().replace("\\", "/")).expanduser()).resolve()
-        if not path.is_file():
-            raise InputError(f"'{cell}' in {table.index.name} {place} is no file. Paths start from {folder}.")
-        yield path
 
 
 def fitting_windows(paths: list[Path], settings: Settings) -> Settings:

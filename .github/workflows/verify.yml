@@ -1,0 +1,28 @@
+name: Verify submissions
+
+on: pull_request
+
+permissions:
+  contents: read
+
+jobs:
+  verify:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - name: A submission changes neither the checker nor the list of reruns
+        if: github.event.pull_request.head.repo.fork
+        run: |
+          if ! git diff --quiet HEAD^ -- submissions; then
+            git diff --exit-code --stat HEAD^ -- . ':!submissions' ':!leaderboard.md'
+            git diff --exit-code --stat HEAD^ -- submissions/reruns.json
+          fi
+      - run: make verify
