@@ -92,9 +92,14 @@ def test_a_value_that_equals_a_columns_name_is_not_the_header(tmp_path):
 
 
 def test_spellings_merge_into_the_commonest_and_distinct_names_stay_apart():
-    given = ["b", "J1+2", "Cyg X-1", "J1-2", "cygx1", "Cyg X-1", "007", "7.0", "007", "n/a"]
+    given = ["b", "J1+2", "Cyg X-1", "J1-2", "cygx1.", "Cyg X-1", "007", "7.0", "007", "n/a"]
     expected = ["b", "J1+2", "Cyg X-1", "J1-2", "Cyg X-1", "Cyg X-1", "007", "007", "007", ""]
     assert one_spelling(pd.Series(given)).fillna("").tolist() == expected
+
+
+def test_dates_are_not_taken_for_faulty_numbers(table, tmp_path):
+    dates = pd.date_range("2020-01-13", periods=120).strftime("%d.%m.%Y")
+    assert "Left out, as free text: remark, date." in built(table.assign(date=dates), tmp_path).notes
 
 
 def test_what_is_set_aside_is_counted_and_named(table, tmp_path):
@@ -131,6 +136,7 @@ def test_what_is_set_aside_is_counted_and_named(table, tmp_path):
         ({}, {"drop": ["flux", "colour", "mission"]}, "no column is left"),
         ({"flux": ["<0.1", *"1" * 119]}, {}, "'<0.1' in column 'flux'.*--drop"),
         ({"flux": [f"{n}%" for n in range(120)]}, {}, "'0%' in column 'flux'"),
+        ({"flux": [f"1 {n:03},5" for n in range(120)]}, {}, "'1 000,5' in column 'flux'"),
         ({"path": "nowhere.evt"}, {}, "is no file"),
     ],
 )

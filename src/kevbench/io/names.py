@@ -9,7 +9,7 @@ import pandas as pd
 from kevbench.io.columns import MISSING, name_key
 
 # A sign between digits is part of a position, and one at the end of a word tells B+ from B-.
-_SEPARATORS = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=\w)")
+_SEPARATORS = re.compile(r"[\s_\0]+|\.$|(?<=[^\W\d])-(?=\w)")
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 # "None" is a real class, as of a QPO.
 _NO_NAME = [mark for mark in MISSING if mark != "none"]

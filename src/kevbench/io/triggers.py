@@ -20,7 +20,7 @@ _SPELLINGS = (
     ("snr",),
 )
 _UNITS = ("s", "Hz")
-_LONGEST_TILE_S = 100
+_LONGEST_TILE_S, _LATEST_GPS = 100, 1e10
 
 
 def trigger_table(path: Path) -> pd.DataFrame:
@@ -53,10 +53,10 @@ def read_triggers(path: Path) -> Floats:
     if (nanoseconds := find_any_column(table, [f"{names[0]}_ns"])) is not None:
         values[names[0]] += numbers(table, [nanoseconds.name])[nanoseconds.name] / 1e9
     time, frequency, q, snr = values.to_numpy().T
-    is_sound = np.isfinite(time) & (snr > 0) & (q > 0) & (q < _LONGEST_TILE_S * frequency)
+    is_sound = (np.abs(time) < _LATEST_GPS) & (snr > 0) & (q > 0) & (q < _LONGEST_TILE_S * frequency)
     if not is_sound.all():
         raise InputError(
             f"{table.index.name} {table.index[is_sound.argmin()]} lacks a value, or has an impossible "
-            "frequency, Q or SNR."
+            "time in seconds, frequency, Q or SNR."
         )
     return np.column_stack([time, frequency, q, snr**2 / 2])

@@ -19,7 +19,9 @@ from kevbench.tracks.own.listing import listed, make_listing, read_rows
 MAX_CATEGORIES = 50
 _IDENTIFIER, _FREE_TEXT = "an identifier", "free text"
 _ROWS_TO_TELL_A_COUNTER, _FEWEST_MEASURED_VALUES = 20, 10
-_ADORNED_NUMBER = r"[<>~≤≥]?=?\s*[+-]?\.?\d[\d.,]*(e[+-]?\d+)?\s*(%|\s[a-z/]+|(±|\+/?-)\s*[\d.]+)?"
+_ADORNED_NUMBER = (
+    r"[<>~≤≥]?=?\s*[+-]?\.?\d+([\s.,]\d{3})*([.,]\d+)?(e[+-]?\d+)?\s*(%|\s[a-z/]+|(±|\+/?-)\s*[\d.]+)?"
+)
 
 
 def build(settings: Settings, files: dict[str, Path], data: OwnData) -> Dataset:
