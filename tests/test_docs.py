@@ -68,7 +68,9 @@ def test_every_documented_command_has_only_real_options():
 
 def test_every_link_leads_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target, anchor in re.findall(r"\]\(([^)#]+)(?:#([^)]+))?\)", page.read_text()):
+        for target, anchor in re.findall(r"\]\(([^)#]*)(?:#([^)]+))?\)", page.read_text()):
+            target = target or page.name
             assert (page.parent / target).exists(), f"{page.name}: {target}"
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
+                headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

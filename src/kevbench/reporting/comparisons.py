@@ -49,17 +49,18 @@ def leaks(boards: Sequence[Board]) -> Iterator[Leak]:
     for board in boards:
         rest = ",".join(part for part in board.settings_text.split(",") if part != "split=random")
         if rest != board.settings_text and (grouped := by_settings.get((board.task.name, rest))):
-            honest = {result.entry.method: result for result in grouped.results}
-            for result in board.results:
-                if result.entry.method in honest and not result.entry.is_control:
+            for result in (result for result in board.results if not result.entry.is_control):
+                twins = [other for other in grouped.results if other.method == result.method]
+                # The one with the same budget, if there is one.
+                for twin in ([t for t in twins if t.entry.trials == result.entry.trials] or twins)[:1]:
                     metric = (
                         "row_accuracy" if "row_accuracy" in result.estimates else board.task.primary_metric
                     )
                     yield (
                         grouped.title,
-                        result.entry.method,
+                        result.method,
                         metric,
-                        honest[result.entry.method].estimates[metric],
+                        twin.estimates[metric],
                         result.estimates[metric],
                     )
 

@@ -39,6 +39,11 @@ class Result:
         }
 
     @property
+    def method(self) -> str:
+        """Without the submission's name, which the entry has where two submissions share a method."""
+        return self.entry.method.removeprefix(f"{self.submission}/")
+
+    @property
     def device(self) -> str:
         return "+".join(sorted({cell.device for cell in self.cells}))
 

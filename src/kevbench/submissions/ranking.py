@@ -65,9 +65,7 @@ def _track_sections(track: str, boards: list[Board]) -> Iterator[Section]:
     ]
     merits = {
         board.task.name: {
-            (r.entry.method.removesuffix(f" of {r.submission}"), r.submission): round(
-                r.scorer.merit(board.task.primary_metric), 9
-            )
+            (r.method, r.submission): round(r.scorer.merit(board.task.primary_metric), 9)
             for r in board.results
         }
         for board in boards

@@ -74,5 +74,5 @@ def _labelled(result: Result, folder: Path, entry: Submitted, is_shared: bool) -
     result.checked = "rerun" if entry.digest in reruns_in(folder.parent) else "rescored"
     result.submission = folder.name
     if is_shared and folder.name != _BASELINES:
-        result.entry = result.entry.model_copy(update={"method": f"{entry.method} of {folder.name}"})
+        result.entry = result.entry.model_copy(update={"method": f"{folder.name}/{entry.method}"})
     return result
