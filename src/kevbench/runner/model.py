@@ -8,11 +8,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import skops.io
 from pydantic import Field, ValidationError
 
 from kevbench.errors import InputError
 from kevbench.io.atomic import write_bytes, write_text
+from kevbench.runner import quick_skops
 from kevbench.runner.digests import digest_of_file
 from kevbench.runner.learners import Classifier, Clusterer, Learner
 from kevbench.runner.records import Record
@@ -82,7 +82,7 @@ def check_destination(folder: Path) -> None:
 
 def save_model(model: Model, folder: Path) -> None:
     try:
-        content = skops.io.dumps(
+        content = quick_skops.io.dumps(
             [model.learner.estimator, model.learner.preprocessor], compression=zipfile.ZIP_DEFLATED
         )
     except Exception as error:
@@ -104,7 +104,7 @@ def load_model(folder: Path, own_methods: Sequence[MethodSpec] = (), own_types: 
     own_methods = [form for method in own_methods for form in method.forms()]
     for method in own_methods:
         load_object(method.estimator, method.folder)
-    held = skops.io.get_untrusted_types(file=file)
+    held = quick_skops.io.get_untrusted_types(file=file)
     known = {*_LIBRARY_TYPES, *own_types}
     methods = [*(form for method in builtins(MethodSpec) for form in method.forms()), *own_methods]
     if refused := [name for name in held if name not in known and not any(_is_of(name, m) for m in methods)]:
@@ -112,7 +112,7 @@ def load_model(folder: Path, own_methods: Sequence[MethodSpec] = (), own_types: 
             f"{folder} holds types that kevbench does not know: {', '.join(refused)}. If you trust it, "
             "add --trust with the TOML of your method, and --trust with each type that is still refused."
         )
-    estimator, preprocessor = skops.io.load(file, trusted=held)
+    estimator, preprocessor = quick_skops.io.load(file, trusted=held)
     if card.kind == "cluster":
         return Model(card, Clusterer(estimator, preprocessor, card.cluster_count_parameter))
     return Model(card, Classifier(estimator, preprocessor, card.classes))
