@@ -45,7 +45,7 @@ def test_an_installed_copy_runs(source, checkout, tmp_path):
     shutil.rmtree(checkout)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert str(site) in call(sys.executable, "-c", "import kevbench; print(kevbench.__file__)", **options)
-    assert "kmeans (K given)" in call(
-        site / "bin/kevbench", "run", "--method=kmeans", "--trials=0", **options
+    assert "kmeans (K given" in call(
+        site / "bin/kevbench", "run", "--task=states-sim", "--method=kmeans", "--trials=0", **options
     )
     assert (tmp_path / "results/mlflow.db").is_file()

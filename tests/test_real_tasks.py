@@ -13,7 +13,7 @@ def test_the_baselines_are_reproduced(mirror, tmp_path):
     expected = {"random-forest": 0.883, "kmeans": 0.70, "hierarchical": 0.73, "one-cluster": 0.60}
     assert accuracy[list(expected)].to_dict() == pytest.approx(expected, abs=0.03)
     text = (tmp_path / "leaderboard.md").read_text()
-    assert "kmeans (K given)" in text
+    assert "kmeans (K given" in text
     assert "no winner is declared" in text
     assert "simulated" not in text
 
