@@ -61,7 +61,9 @@ def test_a_folder_of_event_files_leads_to_scores_a_model_and_predictions(cli, tm
 def test_every_documented_command_has_only_real_options():
     commands = typer.main.get_command(app).commands
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for line in re.findall(r"^kevbench ([a-z]+\b.*?)(?:  #.*)?$", "".join(blocks(page, "sh")), re.M):
+        for line in re.findall(
+            r"^kevbench ([a-z]+\b.*?)(?:  #.*| > .*)?$", "".join(blocks(page, "sh")), re.M
+        ):
             name, *arguments = shlex.split(line)
             assert commands[name].make_context(name, arguments), line
 

@@ -31,7 +31,7 @@ from kevbench.submissions.format import (
     read_submission,
     unpacked,
 )
-from kevbench.submissions.official import Place, official, place_of
+from kevbench.submissions.official import Place, official, official_tasks, place_of
 
 
 class Packed(NamedTuple):
@@ -56,13 +56,13 @@ def from_file(path: Path, task: str, settings: Settings, method: str) -> Packed:
 
 
 def write_submission(folder: Path, parts: Sequence[Packed]) -> None:
-    """Entries of other submissions with the very same predictions, such as controls, are left out."""
+    """A control that another submission already has is left out."""
     others = [
         read_submission(each.parent)
         for each in folder.parent.glob(f"[!.]*/{MANIFEST}")
         if each.parent != folder
     ]
-    known = {_sameness(entry) for other in others for entry in other.entries}
+    known = {_sameness(entry) for other in others for entry in other.entries if _is_control(entry)}
     if not (parts := [part for part in parts if _sameness(part.entry) not in known]):
         raise InputError("There is nothing new to submit.")
     draft = folder.with_name(f".{folder.name}.draft")
@@ -79,6 +79,11 @@ def write_submission(folder: Path, parts: Sequence[Packed]) -> None:
     )
     shutil.rmtree(folder, ignore_errors=True)
     draft.rename(folder)
+
+
+def _is_control(entry: Submitted) -> bool:
+    task = official_tasks().get(entry.task)
+    return task is not None and entry.method in task.controls
 
 
 def _sameness(entry: Submitted) -> tuple[str, ...]:
