@@ -165,9 +165,10 @@ class TileTracks(ClusterMixin, BaseEstimator):
             return self
         tiles = given[order := np.lexsort((given[:, FREQUENCY], given[:, TIME]))]
         costs = Costs(*map(float, (self.tile_cost, self.step_cost, self.slope_cost, self.q_cost)))
+        widths = bandwidths(tiles)
         paths = [
             separate_paths(
-                *best_paths(tiles, bandwidths(tiles), costs, way),
+                *best_paths(tiles, widths, costs, way),
                 tiles[:, ENERGY],
                 _FAINTEST_PATH,
                 float(self.trim),

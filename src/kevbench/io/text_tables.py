@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from kevbench.errors import InputError
+from kevbench.errors import InputError, blaming
 from kevbench.io.columns import is_numbers, name_key
 
 if TYPE_CHECKING:
@@ -34,27 +34,26 @@ def read_text_table(path: Path, expected: Sequence[str], may_lack_header: bool) 
     with closing(_lines(path)) as every_line:
         lines = list(islice(every_line, _LINES_SEARCHED + 3))
     try:
-        separator, header_index = _find_header(lines[:_LINES_SEARCHED], expected)
-        header = _cells(lines[header_index], separator)
-        if lacks_header := may_lack_header and is_numbers(pd.Series(header, dtype="str")):
-            header = [str(place) if cell else "" for place, cell in enumerate(header)]
-        start = header_index + (not lacks_header)
-        # VizieR puts a row of units, and one of dashes, below the header.
-        has_units = not lacks_header and _is_rule(
-            "".join(lines[start + 1 : start + 2]), separator, len(header)
-        )
-        units = dict(zip(header, _cells(lines[start], separator), strict=False)) if has_units else {}
-        if is_numbers(pd.Series(list(units.values()), dtype="str")) and any(units.values()):
-            units = {}
-        start += bool(units)
-        cells = _regular_cells(path, lines, start, separator, len(header))
-        table, dropped = _data_rows(
-            _any_cells(path, start, separator, header) if cells is None else cells, header
-        )
+        with blaming(path):
+            separator, header_index = _find_header(lines[:_LINES_SEARCHED], expected)
+            header = _cells(lines[header_index], separator)
+            if lacks_header := may_lack_header and is_numbers(pd.Series(header, dtype="str")):
+                header = [str(place) if cell else "" for place, cell in enumerate(header)]
+            start = header_index + (not lacks_header)
+            # VizieR puts a row of units, and one of dashes, below the header.
+            has_units = not lacks_header and _is_rule(
+                "".join(lines[start + 1 : start + 2]), separator, len(header)
+            )
+            units = dict(zip(header, _cells(lines[start], separator), strict=False)) if has_units else {}
+            if is_numbers(pd.Series(list(units.values()), dtype="str")) and any(units.values()):
+                units = {}
+            start += bool(units)
+            cells = _regular_cells(path, lines, start, separator, len(header))
+            table, dropped = _data_rows(
+                _any_cells(path, start, separator, header) if cells is None else cells, header
+            )
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table: {error}. Check its quotation marks.") from None
-    except InputError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     # Spreadsheets leave columns with neither a name nor a value.
     table = table.loc[:, [bool(name) or table.iloc[:, i].ne("").any() for i, name in enumerate(header)]]
     table.attrs["units"] = {name: unit for name, unit in units.items() if unit and not _is_rule(unit, " ", 1)}

@@ -32,7 +32,6 @@ class Part:
 class Fold:
     """One outer split. It has no truth for its test rows, so a cell cannot use any."""
 
-    number: int
     train_rows: Rows
     train_samples: pd.DataFrame
     test_rows: Rows
@@ -67,7 +66,7 @@ class Folds:
             # In a file sorted by class, the order of the groups would give their classes away.
             test_rows = test_rows[np.argsort(self.samples["group"].to_numpy()[test_rows], kind="stable")]
         train, test = rows_of(self.samples, train_rows), _without_truth(rows_of(self.samples, test_rows))
-        return Fold(number, train_rows, train, test_rows, test)
+        return Fold(train_rows, train, test_rows, test)
 
 
 def _without_truth(samples: pd.DataFrame) -> pd.DataFrame:

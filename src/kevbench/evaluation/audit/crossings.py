@@ -56,7 +56,8 @@ def overlaps(inputs: Inputs, samples: pd.DataFrame) -> Iterator[Finding]:
 def names(samples: pd.DataFrame) -> Iterator[Finding]:
     """Spellings of one group or class, and objects or observations that the groups do not keep whole."""
     classes = pd.Series(samples["label"].dropna().unique())
-    if (is_twin := one_spelling(classes).duplicated(keep=False) & one_spelling(classes).notna()).any():
+    spelt = one_spelling(classes)
+    if (is_twin := spelt.duplicated(keep=False) & spelt.notna()).any():
         yield Finding("note", "spellings", f"these classes may be the same: {', '.join(classes[is_twin])}.")
     links = {
         name.removeprefix(LINK_PREFIX): samples[name] for name in samples if name.startswith(LINK_PREFIX)
