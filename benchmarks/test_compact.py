@@ -13,7 +13,7 @@ from scipy import stats
 
 import kevbench
 from kevbench.estimators.networks import NetworkClassifier
-from kevbench.runner.task_data import TaskData
+from kevbench.protocol.task_data import TaskData
 from kevbench.signal.window_statistics import window_statistics
 from kevbench.signal.windows import Windows
 from kevbench.specs.catalogue import find

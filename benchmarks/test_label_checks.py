@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from kevbench.evaluation.label_checks import suspect_labels
-from kevbench.runner.parts import Part
-from kevbench.runner.recipe import Recipe
-from kevbench.runner.task_data import TaskData
+from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.folds import Part
+from kevbench.protocol.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec
@@ -22,7 +22,7 @@ def flipped(labels, random):
 
 def test_flipped_labels_are_found():
     task, method = find(TaskSpec, "sources-chandra"), find(MethodSpec, "xgboost")
-    data, recipe = TaskData(task, task.resolve({})), Recipe(method, task.track, 0, "cpu")
+    data, recipe = TaskData(task, task.resolve({})), EstimatorFactory(method, task.track, 0, "cpu")
     found = []
     for seed in range(5):
         samples = data.samples.assign(label=flipped(data.samples["label"], np.random.default_rng(seed)))

@@ -11,10 +11,10 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from kevbench.api.own_data import own_task
+from kevbench.auditing.run import audit_of
 from kevbench.evaluation.classification import PooledClassification
 from kevbench.evaluation.intervals import Uncertainty
-from kevbench.runner.auditing import audit_of
-from kevbench.runner.task_data import TaskData
+from kevbench.protocol.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.task import TaskSpec
 

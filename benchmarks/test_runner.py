@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 
 import kevbench
-from kevbench.runner.executor import run_locally
-from kevbench.runner.plan import make_plan
-from kevbench.runner.run import carry_out
-from kevbench.runner.worker import Limits
+from kevbench.execution.plan import make_plan
+from kevbench.execution.run import execute_plan
+from kevbench.execution.workers import Limits, run_locally
 from kevbench.specs.experiment import ExperimentSpec
 
 TRIVIAL = """
@@ -131,7 +130,7 @@ def test_many_cells(cells, trivial):
     )
 
     def run():
-        return carry_out(
+        return execute_plan(
             make_plan([experiment]), Path("out"), "cpu", partial(run_locally, jobs=2, limits=Limits()), 2
         )
 

@@ -12,8 +12,8 @@ from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 import kevbench
-from kevbench.runner.recipe import Recipe
-from kevbench.runner.task_data import TaskData
+from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec
@@ -23,7 +23,7 @@ def test_oblique_tree(side_by_side):
     task = find(TaskSpec, "sources-chandra")
     data = TaskData(task, task.resolve({}))
     X, y = data.features.to_numpy(), pd.factorize(data.samples["label"], sort=True)[0]
-    recipe = Recipe(find(MethodSpec, "oblique-tree"), task.track, 0, "cpu")
+    recipe = EstimatorFactory(find(MethodSpec, "oblique-tree"), task.track, 0, "cpu")
     recipe.learner(recipe.defaults)
 
     def mean_f1(fit_and_predict):

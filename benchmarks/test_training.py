@@ -7,7 +7,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from kevbench.estimators.architectures import Cnn
 from kevbench.estimators.training import DeviceWindows, Options, Trainer
-from kevbench.runner.task_data import TaskData
+from kevbench.protocol.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.task import TaskSpec
 

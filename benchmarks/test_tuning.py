@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from kevbench.evaluation.splits import assign_folds
-from kevbench.runner.hardware import usable_cores
-from kevbench.runner.task_data import TaskData
+from kevbench.execution.resources import usable_cores
+from kevbench.protocol.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.experiment import DEFAULT_TRIALS
 from kevbench.specs.method import MethodSpec

@@ -14,22 +14,21 @@ import pandas as pd
 import psutil
 from astropy.io import fits
 
-from kevbench.runner.executor import run_locally
-from kevbench.runner.plan import make_plan
-from kevbench.runner.run import carry_out
-from kevbench.runner.store import Store
-from kevbench.runner.task_data import TaskData
-from kevbench.runner.worker import Limits
+from kevbench.execution.plan import make_plan
+from kevbench.execution.run import execute_plan
+from kevbench.execution.workers import Limits, run_locally
+from kevbench.protocol.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.experiment import ExperimentSpec
 from kevbench.specs.task import TaskSpec
+from kevbench.store.results import Store
 from kevbench.tracks.compact.simulator import observe
 
 
 def run_entries(out, tasks, methods, trials=0, jobs=2, timeout=None, memory=None, **more):
     """The store, and the run's entries by method."""
     experiment = ExperimentSpec(name="test", tasks=tasks, methods=methods, trials=trials, **more)
-    entries = carry_out(
+    entries = execute_plan(
         make_plan([experiment]),
         Path(out),
         "cpu",

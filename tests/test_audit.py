@@ -8,8 +8,8 @@ from sklearn.datasets import load_iris, load_wine
 
 import kevbench
 from kevbench.api.own_data import own_task
-from kevbench.evaluation.audit.crossings import names
-from kevbench.runner.auditing import audit_of
+from kevbench.auditing.fold_overlap import names
+from kevbench.auditing.run import audit_of
 
 
 def cheap_audit(table, folder, group="none", label="label"):

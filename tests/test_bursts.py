@@ -14,13 +14,13 @@ from helpers import task_data
 
 import kevbench
 from kevbench import InputError
-from kevbench.runner.learners import Clusterer
-from kevbench.runner.parts import Part
-from kevbench.runner.recipe import Recipe
+from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.folds import Part
+from kevbench.protocol.learners import Clusterer
 from kevbench.signal.waveforms import sine_gaussian
 from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec
-from kevbench.tracks.bursts.noise import EVENTS_GPS, RATE, coloured_noise
+from kevbench.tracks.bursts.injections import EVENTS_GPS, RATE, coloured_noise
 from kevbench.tracks.bursts.scorer import BurstScores
 
 START = 1_200_000_000
@@ -155,7 +155,7 @@ def ligo(mirror):
 
 
 def scorer_of(data, name):
-    recipe = Recipe(find(MethodSpec, name).for_track("bursts"), "bursts", 0, "cpu")
+    recipe = EstimatorFactory(find(MethodSpec, name).for_track("bursts"), "bursts", 0, "cpu")
     learner, part = recipe.learner(recipe.defaults), Part(data.inputs, data.samples[["episode"]])
     assert isinstance(learner, Clusterer)
     learner.fit(part)

@@ -112,7 +112,7 @@ def test_a_cluster_that_cannot_do_the_work_is_an_error(scheduler, hire, toys, mo
             )
 
     monkeypatch.setenv("KEVBENCH_WORKER_WAIT_S", "0.5")
-    monkeypatch.setattr("kevbench.runner.cluster._CONNECT_S", 1)
+    monkeypatch.setattr("kevbench.execution.dask_client._CONNECT_S", 1)
     refuses("No Dask scheduler answers", scheduler=f"tcp://127.0.0.1:{free_port()}")
     refuses("no worker for 0.5 s")
     hire()

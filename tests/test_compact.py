@@ -17,13 +17,12 @@ import kevbench
 from kevbench import InputError
 from kevbench.estimators.architectures import Lstm
 from kevbench.evaluation.objects import ByObject
-from kevbench.evaluation.shapley import shap_values
 from kevbench.evaluation.splits import even_sample
-from kevbench.reporting.explanations import explanation_artifacts
+from kevbench.protocol.explanation import shap_values
 from kevbench.signal.window_statistics import window_statistics
 from kevbench.signal.windows import Windows
-from kevbench.tracks.compact.features import features
-from kevbench.tracks.compact.photons import read
+from kevbench.tracking.figures import explanation_artifacts
+from kevbench.tracks.compact.photons import features, read
 
 SMALL = {"objects": 16, "stride_s": 300}
 

@@ -14,10 +14,9 @@ from hypothesis import strategies as st
 
 import kevbench
 from kevbench import InputError
-from kevbench.io import ogip
-from kevbench.io.events import read_events
-from kevbench.signal.events import Events
-from kevbench.signal.good_time import count_inside, merged
+from kevbench.io.astro import ogip
+from kevbench.io.astro.events import read_events
+from kevbench.signal.events import Events, count_inside, merged
 
 REAL = {
     "dummy_evt.evt": (937, 190, 41072.576, 937),

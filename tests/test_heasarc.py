@@ -9,7 +9,7 @@ import pytest
 from helpers import task_data, write_observation
 
 from kevbench import InputError
-from kevbench.io import resuming
+from kevbench.io import download as downloads
 from kevbench.tracks.compact.nustar import EXAMPLE
 
 LIST = "ObsID;Object;Label\n10101010001;Obj 1;pulsar\n10101010002;obj1;Pulsar\n20202020001;Obj 2;black hole\n"
@@ -49,7 +49,7 @@ def archive(tmp_path, monkeypatch):
             server.files[f"/{path}01_cl.evt.gz"] = gzip.compress(content, 1)
         monkeypatch.setenv("KEVBENCH_HEASARC", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("KEVBENCH_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(resuming, "PAUSES_S", (0, 0, 0))
+        monkeypatch.setattr(downloads, "PAUSES_S", (0, 0, 0))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()

@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kevbench import InputError
-from kevbench.io.light_curves import TextLayout, read_light_curve
-from kevbench.signal.curves import Stretch
-from kevbench.signal.good_time import good_seconds, merged
-from kevbench.signal.windows import slide
+from kevbench.io.astro.light_curves import TextLayout, read_light_curve
+from kevbench.signal.events import good_seconds, merged
+from kevbench.signal.windows import Stretch, slide
 
 RATES = np.arange(100.0, 120.0)
 TIMES = 1000 + 2.0 * np.r_[0:12, 30:38]

@@ -13,12 +13,12 @@ import kevbench
 from kevbench.estimators.boosting import BoostedTrees
 from kevbench.estimators.kernel_kmeans import KernelKMeans
 from kevbench.estimators.oblique import ObliqueForest, ObliqueTree
-from kevbench.runner.digests import digest_of_data
-from kevbench.runner.learners import learns_from
-from kevbench.runner.model import load_model
-from kevbench.runner.recipe import Recipe
+from kevbench.models.storage import load_model
+from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.learners import learns_from
 from kevbench.specs.catalogue import builtins
 from kevbench.specs.method import MethodSpec
+from kevbench.store.digests import digest_of_data
 
 SMALL_TASKS = {
     "sources-sim": {"sources": 200},
@@ -55,7 +55,7 @@ def fitted_predictions(data, recipe, parameters):
 
 @every_method
 def test_it_predicts_every_row_reproducibly(method, data):
-    recipe = Recipe(method, data.task.track, 0, "cpu")
+    recipe = EstimatorFactory(method, data.task.track, 0, "cpu")
     recipe.check()
     first, second = (fitted_predictions(data, recipe, recipe.defaults) for _ in range(2))
     pd.testing.assert_frame_equal(first, second, check_exact=True)
@@ -67,7 +67,7 @@ def test_it_predicts_every_row_reproducibly(method, data):
 
 @every_method
 def test_its_search_space_holds_its_defaults_and_runs_at_every_edge(method, data):
-    recipe = Recipe(method, data.task.track, 0, "cpu")
+    recipe = EstimatorFactory(method, data.task.track, 0, "cpu")
     small = recipe.defaults | ({method.stages.parameter: method.stages.sizes[0]} if method.stages else {})
     for name, values in method.search.items():
         assert values.holds(recipe.defaults[name])
@@ -85,7 +85,7 @@ def test_its_saved_model_opens_without_further_trust(method, data, tmp_path):
         trials=0,
         device="cpu",
     )
-    recipe, whole = Recipe(method, data.task.track, 0, "cpu"), data.whole(method)
+    recipe, whole = EstimatorFactory(method, data.task.track, 0, "cpu"), data.whole(method)
     fresh, opened = recipe.learner(recipe.defaults), load_model(tmp_path).learner
     fresh.fit(whole)
     if method.kind == "cluster":

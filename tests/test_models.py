@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import kevbench
 from kevbench import InputError
-from kevbench.runner.digests import digest_of_file
+from kevbench.store.digests import digest_of_file
 
 
 @pytest.fixture(scope="module")

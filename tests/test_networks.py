@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from kevbench.estimators.holdout import validation_splits
+from kevbench.estimators.base import validation_splits
 from kevbench.estimators.networks import NetworkClassifier
-from kevbench.runner.meter import Meter
+from kevbench.execution.resources import Meter
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 import kevbench
 from kevbench import InputError
 from kevbench.api.own_data import own_task
-from kevbench.io.names import one_spelling
+from kevbench.io.tables.names import one_spelling
 from kevbench.signal.sky import chord, link_neighbours, unit_vectors
 
 
@@ -286,7 +286,7 @@ def test_a_list_of_text_curves_sets_its_own_windows(tmp_path):
 def test_a_model_cannot_choose_its_own_code(table, tmp_path):
     kevbench.fit(data=table, label="Type", group="Object", method="logistic", trials=0, out=tmp_path)
     card = json.loads((tmp_path / "model.json").read_text())
-    for hook in ("os:remove", "kevbench.tracks.own.series:Path"):
+    for hook in ("os:remove", "kevbench.userdata.series:Path"):
         (tmp_path / "model.json").write_text(
             json.dumps(card | {"hooks": {"reader": hook}, "uses_task_code": True})
         )

@@ -27,9 +27,9 @@ from helpers import (
 )
 
 import kevbench
-from kevbench.runner.executor import Schedule
-from kevbench.runner.jobs import Lane
-from kevbench.runner.store import Store
+from kevbench.execution.jobs import Lane
+from kevbench.execution.workers import Schedule
+from kevbench.store.results import Store
 
 SLOW = ("run", "--task", "objects.toml", "--method", "slow.toml", "--trials", 12, "--out", "out")
 QUICK = {"tasks": "objects.toml", "methods": ["knn", "logistic"], "trials": 0, "out": "out"}

@@ -5,10 +5,10 @@ import pytest
 from helpers import predictions, run_entries, task_data, write_method
 
 from kevbench import InputError, leaderboard
-from kevbench.runner.meter import Meter
-from kevbench.runner.progress import WorkLeft
-from kevbench.runner.recipe import Recipe
-from kevbench.runner.tuning import tune
+from kevbench.execution.progress import WorkLeft
+from kevbench.execution.resources import Meter
+from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.tuning import tune
 from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec
 
@@ -71,7 +71,7 @@ def test_a_failure_costs_only_its_own_cells_and_is_never_averaged_away(toys, cli
 
 def tuned(method, trials, task="sources-sim", **settings):
     data, spec = task_data(task, **settings), find(MethodSpec, method)
-    recipe = Recipe(spec, data.task.track, 0, "cpu")
+    recipe = EstimatorFactory(spec, data.task.track, 0, "cpu")
     return recipe, *tune(data.task, recipe, data.whole(spec), True, trials)
 
 
@@ -102,7 +102,7 @@ def test_defaults_outside_the_search_space_are_still_the_first_trial(toys):
 def test_a_misspelt_parameter_is_named(toys):
     method = find(MethodSpec, write_method(toys, "own", "sklearn.svm.SVC", "defaults = { kernal = 'rbf' }"))
     with pytest.raises(InputError, match=r"no parameter 'kernal'\. Did you mean 'kernel'"):
-        Recipe(method, "toy", 0, "cpu").check()
+        EstimatorFactory(method, "toy", 0, "cpu").check()
 
 
 def test_folds_that_split_a_group_are_refused(toys):

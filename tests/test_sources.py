@@ -13,13 +13,13 @@ import kevbench
 from kevbench import InputError
 from kevbench.evaluation.classification import PooledClassification
 from kevbench.evaluation.label_checks import suspect_labels
-from kevbench.runner.parts import Part
-from kevbench.runner.recipe import Recipe
+from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.folds import Part
 from kevbench.specs.catalogue import builtins, find
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec
 from kevbench.tracks.sources.classifier import SourceEnsemble
-from kevbench.tracks.sources.columns import ATTRIBUTES
+from kevbench.tracks.sources.features import ATTRIBUTES
 
 CLASSIFIERS = [
     method.name for method in builtins(MethodSpec) if not method.unsuitable_for(find(TaskSpec, "sources-sim"))
@@ -125,7 +125,7 @@ def test_an_unseen_class_a_class_of_one_and_an_empty_row_crash_nothing(name, dat
     inputs.loc[[1, 151]] = np.nan
     samples.loc[0, "label"], samples.loc[150, "label"] = "one", "unseen"
     train, test = (Part(inputs, samples).subset(rows) for rows in np.split(np.arange(len(inputs)), [150]))
-    recipe = Recipe(method, "sources", 0, "cpu")
+    recipe = EstimatorFactory(method, "sources", 0, "cpu")
     learner = recipe.learner(recipe.defaults)
     learner.fit(train)
     scorer = PooledClassification(learner.predict(test.unlabelled()), test.samples.assign(id=0, fold=0))

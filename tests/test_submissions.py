@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 import kevbench
 from kevbench import InputError
-from kevbench.runner.digests import digest_of_file
+from kevbench.store.digests import digest_of_file
 from kevbench.submissions.checking import aligned
 
 OWN = """

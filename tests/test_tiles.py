@@ -12,11 +12,10 @@ from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score
 
 from kevbench.estimators.tile_clusters import TileDbscan, TileHdbscan, TileTracks
-from kevbench.io.strain import opened_strain
-from kevbench.signal.qtransform import Search, loud_tiles, transform
+from kevbench.io.astro.strain import opened_strain
+from kevbench.signal.qtransform import Search, loud_tiles, transform, whiten
 from kevbench.signal.tiles import without_overlaps
 from kevbench.signal.waveforms import inspiral
-from kevbench.signal.whitening import whiten
 
 
 def random_tiles(seed, count=150, seconds=2):
@@ -84,9 +83,9 @@ def test_noise_has_energies_of_mean_one():
 
 
 def test_the_inspiral_chirps_as_two_neutron_stars_do():
-    crossings = np.flatnonzero(np.diff(np.signbit(inspiral(4096, np.random.default_rng(0))))) / 4096
+    fold_overlap = np.flatnonzero(np.diff(np.signbit(inspiral(4096, np.random.default_rng(0))))) / 4096
     # A chirp mass of 1.219 suns passes 134 Hz a second before the end.
-    assert (np.abs(crossings - 3) < 0.1).sum() / 0.4 == pytest.approx(134, rel=0.03)
+    assert (np.abs(fold_overlap - 3) < 0.1).sum() / 0.4 == pytest.approx(134, rel=0.03)
 
 
 @given(st.integers(0, 999), st.sampled_from([0.5, 1e7]))

@@ -11,8 +11,8 @@ from scipy import signal
 
 import kevbench
 from kevbench import InputError
-from kevbench.runner.recipe import Recipe
-from kevbench.runner.tuning import tune
+from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.tuning import tune
 from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec
@@ -106,7 +106,9 @@ def test_a_network_is_pruned_by_epoch_and_its_losses_reach_mlflow(tmp_path):
     spec = (ROOT / "methods/cnn.toml").read_text().replace("epochs = 40", "epochs = 4")
     (tmp_path / "short.toml").write_text(spec.replace("[4, 8, 16, 40]", "[1, 2, 4]"))
     data, method = task_data("variability-sim", observations=40), find(MethodSpec, tmp_path / "short.toml")
-    _, trials = tune(data.task, Recipe(method, "variability", 0, "cpu"), data.whole(method), True, 8)
+    _, trials = tune(
+        data.task, EstimatorFactory(method, "variability", 0, "cpu"), data.whole(method), True, 8
+    )
     assert {trial.state for trial in trials} == {"complete", "pruned"}
 
     settings = {"observations": 27, "stride_s": 512}

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kevbench.errors import InputError
-from kevbench.signal.arrays import Rows
+from kevbench.signal.arrays import IndexArray
 from kevbench.signal.windows import Windows
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class FileSamples:
     inputs: Inputs
     carried: pd.DataFrame
     """Columns written beside the predictions, one row a sample."""
-    predicted_rows: Rows | None = None
+    predicted_rows: IndexArray | None = None
     """If `carried` also has rows that could not be used: where in it each sample is."""
     cluster_count: int | None = None
     notes: Sequence[str] = ()
@@ -76,7 +76,7 @@ class Prediction:
     figures: Mapping[str, "Figure"] = field(default_factory=dict)
 
 
-def take(inputs: Inputs, rows: Rows) -> Inputs:
+def take(inputs: Inputs, rows: IndexArray) -> Inputs:
     """Those samples, with no trace of the others or of their own place, which can give the class away."""
     if isinstance(inputs, Windows):
         return inputs[rows].isolated()
@@ -90,7 +90,7 @@ def one_hot(inputs: Inputs) -> Inputs:
     return inputs
 
 
-def rows_of(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+def rows_of(table: pd.DataFrame, rows: IndexArray) -> pd.DataFrame:
     chosen = table.take(rows)
     chosen.index = pd.RangeIndex(len(rows))
     return chosen

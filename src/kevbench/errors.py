@@ -14,7 +14,7 @@ class TooShortError(InputError):
 
 
 @contextmanager
-def blaming(source: object) -> Iterator[None]:
+def error_context(source: object) -> Iterator[None]:
     """Says which file or argument an error is about, unless it does already."""
     try:
         yield

@@ -1,5 +1,6 @@
 """Running benchmarks and looking at their results."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,23 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from kevbench.api.catalogue import card_of
-from kevbench.api.own_data import Data, Methods, own_task, split_methods
+from kevbench.api.own_data import Data, own_task
 from kevbench.errors import InputError
+from kevbench.execution.plan import Plan, make_plan
+from kevbench.execution.resources import choose_device, usable_cores
+from kevbench.execution.workers import Limits
 from kevbench.io.atomic import write_text
-from kevbench.io.messages import say
 from kevbench.reporting.leaderboard import Leaderboard
-from kevbench.reporting.mlflow_ui import page_paths, serving
 from kevbench.reporting.standings import make_boards
-from kevbench.reporting.tracking import sync
-from kevbench.runner.hardware import choose_device, usable_cores
-from kevbench.runner.plan import Plan, make_plan
-from kevbench.runner.records import Entry
-from kevbench.runner.store import Store, check_format
-from kevbench.runner.worker import Limits
 from kevbench.specs.base import Scalar
-from kevbench.specs.catalogue import Reference, anchored, find, parts_of, validated
+from kevbench.specs.catalogue import Methods, Reference, anchored, find, parts_of, split_methods, validated
 from kevbench.specs.experiment import ExperimentSpec
+from kevbench.store.records import Entry
+from kevbench.store.results import Store, check_format
 from kevbench.submissions.format import holds_submissions
+from kevbench.tracking.sync import sync
+from kevbench.tracking.ui import page_paths, serving
+
+logger = logging.getLogger(__name__)
 
 
 def run(
@@ -37,6 +39,7 @@ def run(
     label: str | None = None,
     group: str | None = None,
     drop: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     settings: Mapping[str, Scalar] | None = None,
     trials: int | None = None,
     seed: int | None = None,
@@ -61,8 +64,8 @@ def run(
     check_format(folder := Path(out))
     references, estimators = split_methods(methods)
     chosen = [anchored(task) for task in ([tasks] if isinstance(tasks, str | os.PathLike) else tasks)]
-    if own := own_task(data, label, group, drop, settings, folder / "tasks"):
-        say(f"Saved this task as {own}")
+    if own := own_task(data, label, group, drop, keep, settings, folder / "tasks"):
+        logger.info(f"Saved this task as {own}")
         chosen.append(str(own))
     overrides = {"methods": references if references or estimators else None, "trials": trials, "seed": seed}
     plan = make_plan(_parts(experiment, chosen, settings or {}, overrides), estimators)
@@ -144,17 +147,19 @@ def _parts(
 def _carry_out(
     plan: Plan, out: Path, jobs: int | None, device: str, limits: Limits, scheduler: Any
 ) -> list[Entry]:
-    from kevbench.runner.cluster import cluster_device, connected, run_on_cluster
-    from kevbench.runner.executor import run_locally
-    from kevbench.runner.run import carry_out
+    from kevbench.execution.dask_client import cluster_device, connected, run_on_cluster
+    from kevbench.execution.run import execute_plan
+    from kevbench.execution.workers import run_locally
 
     if scheduler is None:
         jobs = min(jobs or usable_cores(), usable_cores())
-        return carry_out(
+        return execute_plan(
             plan, out, choose_device(device), partial(run_locally, jobs=jobs, limits=limits), jobs
         )
     if jobs:
         raise InputError("On a cluster each worker's threads say how many cells it runs. Leave --jobs out.")
     with connected(scheduler) as client:
         execute = partial(run_on_cluster, client=client, limits=limits)
-        return carry_out(plan, out, cluster_device(client, device), execute, sum(client.nthreads().values()))
+        return execute_plan(
+            plan, out, cluster_device(client, device), execute, sum(client.nthreads().values())
+        )

@@ -8,9 +8,9 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from kevbench.errors import InputError, blaming, suggestion
-from kevbench.io.events import region_of
-from kevbench.io.series import Binning, Weight, holds_events, read_series
+from kevbench.errors import InputError, error_context, suggestion
+from kevbench.io.astro.events import region_of
+from kevbench.io.astro.series import Binning, Weight, holds_events, read_series
 
 
 def bin_events(
@@ -36,7 +36,7 @@ def bin_events(
         raise InputError(f"Each energy band must run from low to high, unlike {list(bands_kev)}.")
     path = Path(file).expanduser()
     binning = Binning(bin_s, weight, bands_kev, region_of(radius_arcsec, ra, dec))
-    with blaming(path):
+    with error_context(path):
         if not holds_events(path):
             raise InputError("it is not a FITS file with a table of events.")
         series = read_series(path, binning)

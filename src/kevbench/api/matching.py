@@ -10,12 +10,11 @@ import pandas as pd
 from astropy.table import Table
 from astropy.units import Quantity
 
-from kevbench.errors import InputError, blaming, suggestion
-from kevbench.io.carried import making_way, typed, with_room_for_gaps
-from kevbench.io.columns import numbers
-from kevbench.io.positions import DEC_NAMES, RA_NAMES, sky_positions
-from kevbench.io.tables import from_astropy, read_table
-from kevbench.io.units import factor, stated_unit
+from kevbench.errors import InputError, error_context, suggestion
+from kevbench.io.tables.columns import numbers
+from kevbench.io.tables.files import from_astropy, read_table
+from kevbench.io.tables.passthrough import rename_collisions, typed, with_room_for_gaps
+from kevbench.io.tables.quantities import DEC_NAMES, RA_NAMES, factor, sky_positions, stated_unit
 from kevbench.signal.crossmatch import STRATEGIES, counterparts
 
 Catalogue: TypeAlias = pd.DataFrame | Table | str | PathLike[str]
@@ -48,7 +47,7 @@ def match(
         )
     if counterpart == "brightest" and magnitude is None:
         raise InputError("To take the brightest, give 'magnitude': the name of a column of the catalogue.")
-    with blaming("The sources"):
+    with error_context("The sources"):
         left = _table(sources, source_position)
         ours, errors = sky_positions(left, source_position), None
         if error_arcsec is not None:
@@ -60,7 +59,7 @@ def match(
             errors = np.broadcast_to(np.asarray(given, float), len(left))
             if not (errors[ours.known] > 0).all():
                 raise InputError("every position error must be above zero.")
-    with blaming("The catalogue"):
+    with error_context("The catalogue"):
         right = _table(catalogue, catalogue_position)
         theirs = sky_positions(right, catalogue_position)
         magnitudes = None if magnitude is None else numbers(right, [magnitude])[magnitude].to_numpy()
@@ -71,8 +70,8 @@ def match(
     rows = found.pop("counterpart")
     chosen = with_room_for_gaps(right.iloc[rows[rows >= 0]]).set_axis(rows.index[rows >= 0])
     found = found.assign(row=rows.astype("Int64").mask(rows < 0)).add_prefix("match_")
-    joined = making_way(left, found, "{}_before".format).reset_index(drop=True).join(found)
-    joined = joined.join(making_way(chosen, joined, "{}_counterpart".format))
+    joined = rename_collisions(left, found, "{}_before".format).reset_index(drop=True).join(found)
+    joined = joined.join(rename_collisions(chosen, joined, "{}_counterpart".format))
     return joined.set_axis(left.index) if isinstance(sources, pd.DataFrame) else joined
 
 

@@ -1,5 +1,6 @@
 """Fitting a model to a whole task, and applying it to a user's files."""
 
+import logging
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,24 +9,25 @@ from pathlib import Path
 
 import pandas as pd
 
-from kevbench.api.own_data import Data, Methods, one_task, split_methods
+from kevbench.api.own_data import Data, one_task
 from kevbench.dataset import Inputs, Prediction
 from kevbench.errors import InputError
+from kevbench.execution.progress import WorkLeft
+from kevbench.execution.resources import choose_device
 from kevbench.io.atomic import replacing
-from kevbench.io.messages import say
-from kevbench.io.tables import check_writable, write_table
-from kevbench.runner.hardware import choose_device
-from kevbench.runner.learners import Classifier
-from kevbench.runner.model import Model, ModelCard, check_destination, load_model, save_model
-from kevbench.runner.prediction import HOOKS, Predictor
-from kevbench.runner.progress import WorkLeft
-from kevbench.runner.recipe import Recipe
-from kevbench.runner.records import describe_error
+from kevbench.io.tables.files import check_writable, write_table
+from kevbench.models.prediction import HOOKS, Predictor
+from kevbench.models.storage import Model, ModelCard, check_destination, load_model, save_model
+from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.learners import Classifier
 from kevbench.specs.base import Scalar
-from kevbench.specs.catalogue import Reference, find, find_any, is_path, validated
+from kevbench.specs.catalogue import Methods, Reference, find, find_any, is_path, split_methods, validated
 from kevbench.specs.experiment import DEFAULT_TRIALS, ExperimentSpec
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec
+from kevbench.store.records import describe_error
+
+logger = logging.getLogger(__name__)
 
 File = str | PathLike[str]
 
@@ -38,6 +40,7 @@ def fit(
     label: str | None = None,
     group: str | None = None,
     drop: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     method: Methods = None,
     settings: Mapping[str, Scalar] | None = None,
     trials: int | None = None,
@@ -52,7 +55,7 @@ def fit(
     validated(
         ExperimentSpec, {"name": "fit", "tasks": ["any"], "trials": trials, "seed": seed}, "The options"
     )
-    with one_task(task, data, label, group, drop, settings) as reference:
+    with one_task(task, data, label, group, drop, keep, settings) as reference:
         spec = find(TaskSpec, reference)
         references, estimators = split_methods([] if method is None else [method])
         chosen = (
@@ -72,16 +75,16 @@ def _fit(
     device: str,
     folder: Path,
 ) -> ModelCard:
-    from kevbench.runner.auditing import checked
-    from kevbench.runner.task_data import TaskData
-    from kevbench.runner.tuning import TuningError, tune
+    from kevbench.auditing.run import summarise_and_audit
+    from kevbench.protocol.task_data import TaskData
+    from kevbench.protocol.tuning import TuningError, tune
 
     if reason := chosen.unsuitable_for(spec):
         raise InputError(f"{chosen.name} cannot be fitted to {spec.name}: {reason}.")
-    recipe = Recipe(chosen, spec.track, seed, choose_device(device))
+    recipe = EstimatorFactory(chosen, spec.track, seed, choose_device(device))
     recipe.check()
     data = TaskData(spec, spec.resolve(settings or {}))
-    caveat = checked(data).caveat
+    caveat = summarise_and_audit(data).caveat
     whole, trials, started = data.whole(chosen), chosen.useful_trials(trials), time.perf_counter()
     try:
         with WorkLeft("trials", [chosen.name] * trials) as work:
@@ -116,7 +119,9 @@ def _fit(
         cluster_count_parameter=chosen.cluster_count_parameter,
     )
     save_model(Model(card, learner), folder)
-    say(f"Fitted {chosen.name} to {len(whole.samples)} samples in {time.perf_counter() - started:.1f} s.")
+    logger.info(
+        f"Fitted {chosen.name} to {len(whole.samples)} samples in {time.perf_counter() - started:.1f} s."
+    )
     return card
 
 
@@ -145,9 +150,9 @@ def predict(
     types = [str(reference) for reference in trust if not is_path(reference)]
     loaded = load_model(Path(model).expanduser(), [s for s in specs if isinstance(s, MethodSpec)], types)
     if loaded.card.simulated:
-        say(f"This model was fitted to simulated data ({loaded.card.task}).")
+        logger.info(f"This model was fitted to simulated data ({loaded.card.task}).")
     if loaded.card.caveat:
-        say(f"This model's task is marked '{loaded.card.caveat}'.")
+        logger.info(f"This model's task is marked '{loaded.card.caveat}'.")
     predictor = Predictor(loaded, [spec for spec in specs if isinstance(spec, TaskSpec)], settings or {})
     prediction = predictor.predict(paths)
     if destination:
@@ -155,5 +160,5 @@ def predict(
         for name, figure in prediction.figures.items():
             with replacing(image := destination.with_name(f"{destination.stem}-{name}.png")) as temporary:
                 figure.savefig(temporary, format="png")
-            say(f"Drew {image}")
+            logger.info(f"Drew {image}")
     return prediction

@@ -1,5 +1,6 @@
 """Exporting a task's folds, and making and checking submissions."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -9,18 +10,19 @@ import pandas as pd
 
 from kevbench.errors import InputError, suggestion
 from kevbench.io.atomic import replacing, write_text
-from kevbench.io.messages import say
-from kevbench.io.tables import check_writable, write_table
-from kevbench.runner.store import Store
-from kevbench.runner.task_data import TaskData
+from kevbench.io.tables.files import check_writable, write_table
+from kevbench.protocol.task_data import TaskData
 from kevbench.signal.windows import Windows
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import Reference, find
 from kevbench.specs.task import TaskSpec
+from kevbench.store.results import Store
 from kevbench.submissions.format import MANIFEST, NAME, submissions_in
 from kevbench.submissions.packing import from_file, from_store, write_submission
 from kevbench.submissions.ranking import public_leaderboard
 from kevbench.submissions.verifying import Verification, verified
+
+logger = logging.getLogger(__name__)
 
 File = str | PathLike[str]
 
@@ -41,7 +43,7 @@ def export(
             array = destination.with_name(f"{destination.stem}-windows.npy")
             with replacing(array) as temporary, temporary.open("wb") as file:
                 np.save(file, np.asarray(data.inputs))
-            say(f"The windows themselves are in {array}, in the same order.")
+            logger.info(f"The windows themselves are in {array}, in the same order.")
     return table
 
 
@@ -116,7 +118,7 @@ def verify(
         )
         if not check:
             write_text(page, text)
-            say(f"Wrote {page}")
+            logger.info(f"Wrote {page}")
         elif not page.is_file() or page.read_bytes() != text.encode():
             outcome.rejected.append(f"{page.name} is stale. Generate it with: kevbench verify")
     return outcome

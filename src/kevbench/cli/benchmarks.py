@@ -14,6 +14,7 @@ from kevbench.cli.options import (
     Device,
     Drop,
     Group,
+    Keep,
     Label,
     Results,
     Settings,
@@ -32,6 +33,7 @@ def run(
     label: Label = None,
     group: Group = None,
     drop: Drop = None,
+    keep: Keep = None,
     settings: Settings = None,
     trials: Trials = None,
     seed: Annotated[int | None, typer.Option(help="For tuning and the methods. Folds never change.")] = None,
@@ -55,6 +57,7 @@ def run(
         label=label,
         group=group,
         drop=drop or (),
+        keep=keep or (),
         settings=parsed(settings),
         trials=trials,
         seed=seed,
@@ -115,7 +118,7 @@ def suspects(
     settings: Annotated[str, typer.Option(help="As on the leaderboard, if not the defaults.")] = "",
 ) -> None:
     """Print, as CSV, the samples whose given label is probably wrong or ambiguous."""
-    from kevbench.io.tables import csv_text
+    from kevbench.io.tables.files import csv_text
 
     table = kevbench.suspects(task, results, method=method, settings=settings)
     print(csv_text(table[table["verdict"] != "fine"].round(4)), end="")

@@ -33,6 +33,12 @@ Group = Annotated[
 Drop = Annotated[
     list[str] | None, typer.Option(help="A column to leave out. Repeatable.", rich_help_panel=_OWN)
 ]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="A column to use as a feature, whatever it looks like. Repeatable.", rich_help_panel=_OWN
+    ),
+]
 _WIDTH_OF_A_LOG = 130
 
 

@@ -12,6 +12,7 @@ from kevbench.cli.options import (
     Device,
     Drop,
     Group,
+    Keep,
     Label,
     OutTable,
     Settings,
@@ -29,11 +30,12 @@ def audit(
     label: Label = None,
     group: Group = None,
     drop: Drop = None,
+    keep: Keep = None,
     settings: Settings = None,
 ) -> None:
     """Look for leaks in a task or in your own data. The exit status is 1 if there is one."""
     found = kevbench.audit(
-        task, data=data, label=label, group=group, drop=drop or (), settings=parsed(settings)
+        task, data=data, label=label, group=group, drop=drop or (), keep=keep or (), settings=parsed(settings)
     )
     print(found)
     if found.leaks:
@@ -73,6 +75,7 @@ def fit(
     label: Label = None,
     group: Group = None,
     drop: Drop = None,
+    keep: Keep = None,
     method: Annotated[str | None, typer.Option(help="Default: the task's recommended method.")] = None,
     settings: Settings = None,
     trials: Trials = None,
@@ -87,6 +90,7 @@ def fit(
         label=label,
         group=group,
         drop=drop or (),
+        keep=keep or (),
         method=method,
         settings=parsed(settings),
         trials=trials,
@@ -121,7 +125,7 @@ def bin_events(
     dec: float | None = None,
 ) -> None:
     """Bin an event file into a light curve."""
-    from kevbench.io.tables import check_writable, write_table
+    from kevbench.io.tables.files import check_writable, write_table
 
     check_writable(out, [file])
     try:

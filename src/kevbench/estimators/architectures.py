@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 
 _LONGEST_AFTER_FIRST_LAYER = 128
 _MOST_FREQUENCIES = 32
@@ -72,7 +72,7 @@ class Lstm(nn.Module):
     scales: Tensor
 
     def __init__(
-        self, length: int, classes: int, width: int, centres: Floats, scales: Floats, strided: bool
+        self, length: int, classes: int, width: int, centres: FloatArray, scales: FloatArray, strided: bool
     ) -> None:
         super().__init__()
         for name, values in (("centres", centres), ("scales", scales)):

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kevbench.estimators.base import ProbabilityClassifier
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 
 _OWN_PARAMETERS = ("n_estimators", "balance", "warm_start", "random_state")
 
@@ -69,14 +69,14 @@ class BoostedTrees(ProbabilityClassifier):
         self.device_: str = config["learner"]["generic_param"]["device"].partition(":")[0]
         return self
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> FloatArray:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
         given = np.asarray(self.booster_.predict(xgboost.DMatrix(X)), float)
         return np.column_stack([1 - given, given]) if given.ndim == 1 else given
 
     @property
-    def feature_importances_(self) -> Floats:
+    def feature_importances_(self) -> FloatArray:
         """Each feature's share of the gain of all splits."""
         gains = self.booster_.get_score(importance_type="total_gain")
         totals = np.array([gains.get(f"f{place}", 0.0) for place in range(self.n_features_in_)], float)

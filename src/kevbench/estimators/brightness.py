@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 from kevbench.signal.curve_features import brightness_quantiles
 from kevbench.signal.windows import Windows
 
@@ -24,5 +24,5 @@ class BrightnessForest(ClassifierMixin, BaseEstimator):
         self.classes_ = self.forest_.fit(brightness_quantiles(Windows.of(X)), y).classes_
         return self
 
-    def predict_proba(self, X: Windows | ArrayLike) -> Floats:
+    def predict_proba(self, X: Windows | ArrayLike) -> FloatArray:
         return np.asarray(self.forest_.predict_proba(brightness_quantiles(Windows.of(X))))

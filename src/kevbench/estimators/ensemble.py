@@ -15,11 +15,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from kevbench.estimators.base import ProbabilityClassifier, centres_and_scales
+from kevbench.estimators.base import (
+    ProbabilityClassifier,
+    best_temperature,
+    centres_and_scales,
+    validation_splits,
+)
 from kevbench.estimators.boosting import BoostedTrees
-from kevbench.estimators.holdout import best_temperature, validation_splits
 from kevbench.estimators.oblique import ObliqueForest
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 
 # No member may veto a class by giving it nothing.
 _LEAST_PROBABILITY = 2e-3
@@ -61,15 +65,15 @@ class PooledEnsemble(ProbabilityClassifier):
         self._fit_members(table, classes, seed)
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any) -> FloatArray:
         check_is_fitted(self)
         logits = self._pooled(self._table(X)) / self.temperature_ - self.balance * self.log_shares_
         return np.asarray(softmax(logits, axis=1))
 
-    def _table(self, X: Any) -> Floats:
+    def _table(self, X: Any) -> FloatArray:
         return np.asarray(X, float)
 
-    def _fit_members(self, table: Floats, classes: Rows, seed: int) -> None:
+    def _fit_members(self, table: FloatArray, classes: IndexArray, seed: int) -> None:
         self.centres_, self.scales_ = centres_and_scales(table)
         self.has_gaps_ = np.isnan(table).any(axis=0)
         filled = self._filled(table)
@@ -96,12 +100,12 @@ class PooledEnsemble(ProbabilityClassifier):
             self.trees_ = [member.fit(table, classes) for member in trees]
             self.smooth_ = [member.fit(filled, classes) for member in smooth]
 
-    def _filled(self, table: Floats) -> Floats:
+    def _filled(self, table: FloatArray) -> FloatArray:
         """Standardised, with outliers drawn in towards three sigma."""
         scaled = np.nan_to_num((table - self.centres_) / self.scales_)
         return np.hstack([scaled / np.hypot(1, scaled / 3), 0.7 * np.isnan(table[:, self.has_gaps_])])
 
-    def _pooled(self, table: Floats) -> Floats:
+    def _pooled(self, table: FloatArray) -> FloatArray:
         pooled = []
         for rows in np.array_split(table, len(table) // _ROWS_PER_BATCH + 1):
             filled = self._filled(rows)

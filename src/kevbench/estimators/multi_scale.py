@@ -16,14 +16,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from kevbench.estimators.base import ProbabilityClassifier
-from kevbench.estimators.holdout import best_temperature, validation_splits
+from kevbench.estimators.base import ProbabilityClassifier, best_temperature, validation_splits
 from kevbench.estimators.rocket import draw_thresholds, kernel_features
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 from kevbench.signal.curve_features import window_features
 from kevbench.signal.windows import Windows
 
-Votes = dict[str, Floats]
+Votes = dict[str, FloatArray]
 
 # Each tree member judges this many parts of a window, each by itself.
 _TREE_PARTS = {"halves": 2, "quarters": 4}
@@ -73,7 +72,7 @@ class MultiScaleEnsemble(ProbabilityClassifier):
             self.models_ = _fitted(tables, classes, self.n_trees, seed)
         return self
 
-    def predict_proba(self, X: Windows | ArrayLike) -> Floats:
+    def predict_proba(self, X: Windows | ArrayLike) -> FloatArray:
         check_is_fitted(self)
         windows = Windows.of(X)
         if windows.length != self.length_:
@@ -83,7 +82,7 @@ class MultiScaleEnsemble(ProbabilityClassifier):
             [self._probabilities(windows[i : i + _WINDOWS_PER_BATCH].isolated()) for i in firsts]
         )
 
-    def _probabilities(self, windows: Windows) -> Floats:
+    def _probabilities(self, windows: Windows) -> FloatArray:
         tables = self._tables(windows, self.kernel_map_.transform(kernel_features(windows, self.thresholds_)))
         linear = "bands" if "bands" in tables else "whole"
         share, temperature = self.blends_[linear]
@@ -91,7 +90,7 @@ class MultiScaleEnsemble(ProbabilityClassifier):
             softmax(_blended(_votes(self.models_, tables), linear, share) / temperature, axis=1)
         )
 
-    def _tables(self, windows: Windows, kernels: Floats) -> dict[str, Floats]:
+    def _tables(self, windows: Windows, kernels: FloatArray) -> dict[str, FloatArray]:
         """Each member's features, of shape (windows, parts, features)."""
         summed = windows.summed()
         whole = {"whole": summed} | ({"bands": windows} if len(windows.series) == self.bands_ > 1 else {})
@@ -100,7 +99,7 @@ class MultiScaleEnsemble(ProbabilityClassifier):
         return tables | {name: _statistics(summed, min(parts, most)) for name, parts in _TREE_PARTS.items()}
 
 
-def _statistics(windows: Windows, parts: int) -> Floats:
+def _statistics(windows: Windows, parts: int) -> FloatArray:
     length = windows.length // parts
     starts = (windows.starts[:, None] + length * np.arange(parts)).ravel()
     table = window_features(replace(windows, starts=starts, length=length))
@@ -109,11 +108,11 @@ def _statistics(windows: Windows, parts: int) -> Floats:
     return np.asarray(table, float).reshape(len(windows), parts, -1)
 
 
-def _taken(tables: dict[str, Floats], rows: Rows) -> dict[str, Floats]:
+def _taken(tables: dict[str, FloatArray], rows: IndexArray) -> dict[str, FloatArray]:
     return {name: table[rows] for name, table in tables.items()}
 
 
-def _fitted(tables: dict[str, Floats], classes: Rows, trees: int, seed: int) -> dict[str, Any]:
+def _fitted(tables: dict[str, FloatArray], classes: IndexArray, trees: int, seed: int) -> dict[str, Any]:
     models, count = {}, classes.max() + 1
     for name, table in tables.items():
         rows, labels = table.reshape(-1, table.shape[2]), classes.repeat(table.shape[1])
@@ -131,7 +130,7 @@ def _fitted(tables: dict[str, Floats], classes: Rows, trees: int, seed: int) -> 
     return models
 
 
-def _votes(models: dict[str, Any], tables: dict[str, Floats]) -> Votes:
+def _votes(models: dict[str, Any], tables: dict[str, FloatArray]) -> Votes:
     votes = {}
     for name, table in tables.items():
         probabilities = models[name].predict_proba(table.reshape(-1, table.shape[2]))
@@ -139,12 +138,12 @@ def _votes(models: dict[str, Any], tables: dict[str, Floats]) -> Votes:
     return votes
 
 
-def _blended(votes: Votes, linear: str, tree_share: float) -> Floats:
+def _blended(votes: Votes, linear: str, tree_share: float) -> FloatArray:
     trees = np.mean([votes[name] for name in _TREE_PARTS], axis=0)
     return np.asarray(tree_share * trees + (1 - tree_share) * votes[linear])
 
 
-def _best_blend(votes: Votes, linear: str, classes: Rows) -> list[float]:
+def _best_blend(votes: Votes, linear: str, classes: IndexArray) -> list[float]:
     share = max(
         _TREE_SHARES,
         key=lambda s: balanced_accuracy_score(classes, _blended(votes, linear, s).argmax(axis=1)),

@@ -9,10 +9,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from kevbench.estimators.architectures import Cnn, Lstm
-from kevbench.estimators.base import ProbabilityClassifier, centres_and_scales
-from kevbench.estimators.holdout import validation_splits
+from kevbench.estimators.base import ProbabilityClassifier, centres_and_scales, validation_splits
 from kevbench.estimators.training import DeviceWindows, Options, Trainer
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 from kevbench.signal.windows import Windows
 
 _ARCHITECTURES = ("cnn", "cnn-fft", "lstm", "lstm-strided")
@@ -96,7 +95,7 @@ class NetworkClassifier(ProbabilityClassifier):
             del self._trainer
         return self
 
-    def predict_proba(self, X: Windows | ArrayLike) -> Floats:
+    def predict_proba(self, X: Windows | ArrayLike) -> FloatArray:
         check_is_fitted(self, "weights_")
         windows, device = Windows.of(X), self.device_ if torch.cuda.is_available() else "cpu"
         if windows.length != self.length_:

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kevbench.estimators.base import ProbabilityClassifier, centres_and_scales
 from kevbench.estimators.oc1 import Ints, Search, grow, leaves_of, summed_upwards
-from kevbench.signal.arrays import Flags, Floats
+from kevbench.signal.arrays import BoolArray, FloatArray
 
-Tree = tuple[Ints, Ints, Floats, Floats]
+Tree = tuple[Ints, Ints, FloatArray, FloatArray]
 """For each node: its left child or 0, its features, its hyperplane and its class probabilities."""
 ClassWeight = dict[Any, float] | str | None
 
@@ -33,7 +33,7 @@ class _ObliqueTrees(ProbabilityClassifier):
         "min_weight_fraction_leaf": (Real, 0),
     }
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> FloatArray:
         check_is_fitted(self)
         columns = self._columns(
             validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=False)
@@ -45,7 +45,9 @@ class _ObliqueTrees(ProbabilityClassifier):
             votes += probabilities[leaves_of(columns, *arrays)]
         return votes / len(self.trees_)
 
-    def _prepare(self, X: ArrayLike, y: ArrayLike, share_tried: float) -> tuple[Floats, Ints, Floats, Search]:
+    def _prepare(
+        self, X: ArrayLike, y: ArrayLike, share_tried: float
+    ) -> tuple[FloatArray, Ints, FloatArray, Search]:
         self._check_parameters()
         table, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
         check_classification_targets(y)
@@ -71,11 +73,11 @@ class _ObliqueTrees(ProbabilityClassifier):
         )
         return columns, classes.astype(np.int64), weights, search
 
-    def _columns(self, table: Floats) -> Floats:
+    def _columns(self, table: FloatArray) -> FloatArray:
         scaled = np.nan_to_num((table - self.centres_) / self.scales_)
         return np.ascontiguousarray(np.hstack([scaled, np.isnan(table[:, self.flagged_])]).T)
 
-    def _class_totals(self, lefts: Ints, leaves: Ints, classes: Ints, weights: Floats) -> Floats:
+    def _class_totals(self, lefts: Ints, leaves: Ints, classes: Ints, weights: FloatArray) -> FloatArray:
         shape = (len(lefts), len(self.classes_))
         at_leaves = np.bincount(leaves * shape[1] + classes, weights, shape[0] * shape[1]).reshape(shape)
         return np.asarray(summed_upwards(lefts, at_leaves))
@@ -220,7 +222,7 @@ class ObliqueForest(_ObliqueTrees):
         return self
 
 
-def _stratified_share(classes: Ints, share: float, random: np.random.RandomState) -> Flags:
+def _stratified_share(classes: Ints, share: float, random: np.random.RandomState) -> BoolArray:
     """Picks that share of each class, rounded down, so a class of one is never held back."""
     is_picked = np.zeros(len(classes), bool)
     for members in (np.flatnonzero(classes == k) for k in range(classes.max() + 1)):
@@ -228,7 +230,7 @@ def _stratified_share(classes: Ints, share: float, random: np.random.RandomState
     return is_picked
 
 
-def _prunings(lefts: Ints, errors: Floats, first_alpha: float) -> Iterator[Ints]:
+def _prunings(lefts: Ints, errors: FloatArray, first_alpha: float) -> Iterator[Ints]:
     """Breiman's weakest-link sequence, from the tree at `first_alpha` to the root alone."""
     own = np.column_stack([errors, np.ones(len(lefts))])
     alpha = first_alpha
@@ -243,7 +245,7 @@ def _prunings(lefts: Ints, errors: Floats, first_alpha: float) -> Iterator[Ints]
     yield lefts
 
 
-def _smoothed(totals: Floats, samples: int) -> Floats:
+def _smoothed(totals: FloatArray, samples: int) -> FloatArray:
     """Class shares with a little of the whole sample's mixed in, so that no class is ever ruled out."""
     shares = totals / totals.sum(axis=1, keepdims=True)
     sizes = samples * totals.sum(axis=1, keepdims=True) / totals[0].sum()

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 
 Ints = NDArray[np.int64]
 
@@ -38,18 +38,18 @@ class Node(NamedTuple):
     """A node's samples, and scratch space."""
 
     classes: Ints
-    weights: Floats
-    totals: Floats
-    crossings: Floats
+    weights: FloatArray
+    totals: FloatArray
+    fold_overlap: FloatArray
     bins: Ints
-    histogram: Floats
+    histogram: FloatArray
 
 
 _compiled = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
 
 
 @_compiled
-def _goodness(right: Floats, totals: Floats, search: Search) -> float:
+def _goodness(right: FloatArray, totals: FloatArray, search: Search) -> float:
     """The twoing value, or the fall in Gini impurity, of a split with these class weights on its right."""
     whole, right_weight = totals.sum(), right.sum()
     left_weight = whole - right_weight
@@ -65,13 +65,13 @@ def _goodness(right: Floats, totals: Floats, search: Search) -> float:
 
 @_compiled
 def _line_search(
-    values: Floats, slopes: Floats, node: Node, search: Search, exact: bool
+    values: FloatArray, slopes: FloatArray, node: Node, search: Search, exact: bool
 ) -> tuple[float, float]:
     """The best step s, and its goodness, for the split `values + s * slopes > 0`."""
-    count, crossings, bins, histogram = len(values), node.crossings, node.bins, node.histogram
+    count, fold_overlap, bins, histogram = len(values), node.fold_overlap, node.bins, node.histogram
     for j in range(count):
-        crossings[j] = -values[j] / slopes[j]
-    bits = crossings.view(np.int64)
+        fold_overlap[j] = -values[j] / slopes[j]
+    bits = fold_overlap.view(np.int64)
     for j in range(count):
         size = min(max(((bits[j] >> _BIN_SHIFT) & 0x1FFF) - _FIRST_BIN, 0), _BINS_A_SIDE - 1)
         bins[j] = _BINS_A_SIDE + size if bits[j] >= 0 else _BINS_A_SIDE - 1 - size
@@ -109,19 +109,19 @@ def _line_search(
             bins[found] = j
             found += 1
     window = bins[:found]
-    window = window[np.argsort(crossings[window])]
+    window = window[np.argsort(fold_overlap[window])]
     best_step = best = 0.0
     for place in range(found - 1):
         j, following = window[place], window[place + 1]
         right[node.classes[j]] += math.copysign(node.weights[j], slopes[j])
         goodness = _goodness(right, node.totals, search)
-        if goodness > best and crossings[following] - crossings[j] > 1e-9:
-            best_step, best = (crossings[j] + crossings[following]) / 2, goodness
+        if goodness > best and fold_overlap[following] - fold_overlap[j] > 1e-9:
+            best_step, best = (fold_overlap[j] + fold_overlap[following]) / 2, goodness
     return best_step, best
 
 
 @_compiled
-def _project(plane: Floats, points: Floats) -> Floats:
+def _project(plane: FloatArray, points: FloatArray) -> FloatArray:
     values = np.zeros(points.shape[1])
     for m in range(len(plane)):
         for j in range(len(values)):
@@ -130,7 +130,7 @@ def _project(plane: Floats, points: Floats) -> Floats:
 
 
 @_compiled
-def _climb(plane: Floats, goodness: float, points: Floats, node: Node, search: Search) -> float:
+def _climb(plane: FloatArray, goodness: float, points: FloatArray, node: Node, search: Search) -> float:
     """Improves `plane` in place: one coefficient at a time, then by random jumps out of a local best."""
     while True:
         improved, chance_to_drift = True, 1.0
@@ -160,7 +160,9 @@ def _climb(plane: Floats, goodness: float, points: Floats, node: Node, search: S
 
 
 @_compiled
-def _best_split(columns: Floats, rows: Ints, node: Node, search: Search, chosen: Ints, plane: Floats) -> bool:
+def _best_split(
+    columns: FloatArray, rows: Ints, node: Node, search: Search, chosen: Ints, plane: FloatArray
+) -> bool:
     """Fills in the features and the hyperplane of the best split, if there is any."""
     ones = np.ones(len(rows))
     offsets, merits, tried = np.zeros(len(columns)), np.zeros(len(columns)), 0
@@ -201,7 +203,7 @@ def _best_split(columns: Floats, rows: Ints, node: Node, search: Search, chosen:
 
 
 @numba.njit(cache=True)
-def _goes_right(columns: Floats, row: int, chosen: Ints, plane: Floats) -> bool:
+def _goes_right(columns: FloatArray, row: int, chosen: Ints, plane: FloatArray) -> bool:
     value = plane[-1]
     for m in range(len(chosen)):
         value += plane[m] * columns[chosen[m], row]
@@ -213,8 +215,8 @@ _SEARCH = numba.typeof(Search(True, 0, 0, 0, 0, 0.0, 0.0, 0))
 
 @numba.njit((numba.f8[:, ::1], numba.i8[::1], numba.f8[::1], _SEARCH, numba.i8), cache=True)
 def grow(
-    columns: Floats, classes: Ints, weights: Floats, search: Search, seed: int
-) -> tuple[Ints, Ints, Floats]:
+    columns: FloatArray, classes: Ints, weights: FloatArray, search: Search, seed: int
+) -> tuple[Ints, Ints, FloatArray]:
     """A tree for the samples with a weight: each node's left child, features and hyperplane.
 
     `columns` has one row a feature. The right child follows the left one, and a leaf's is 0.
@@ -248,7 +250,7 @@ def grow(
 
 
 @numba.njit("(f8[:, ::1], i8[::1], i8[:, ::1], f8[:, ::1])", cache=True)
-def leaves_of(columns: Floats, lefts: Ints, chosen: Ints, planes: Floats) -> Ints:
+def leaves_of(columns: FloatArray, lefts: Ints, chosen: Ints, planes: FloatArray) -> Ints:
     leaves = np.zeros(columns.shape[1], np.int64)
     for row in range(len(leaves)):
         node = 0
@@ -259,7 +261,7 @@ def leaves_of(columns: Floats, lefts: Ints, chosen: Ints, planes: Floats) -> Int
 
 
 @numba.njit("(i8[::1], f8[:, ::1])", cache=True)
-def summed_upwards(lefts: Ints, at_leaves: Floats) -> Floats:
+def summed_upwards(lefts: Ints, at_leaves: FloatArray) -> FloatArray:
     """Each node's sum over the leaves below it."""
     sums = at_leaves.copy()
     for node in range(len(lefts) - 1, -1, -1):

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from kevbench.signal.arrays import Singles
+from kevbench.signal.arrays import Float32Array
 from kevbench.signal.windows import Windows
 
 # Nine taps of -1, three of which are raised to 2.
@@ -16,7 +16,7 @@ _THRESHOLDS = 4
 _EXAMPLES = 128
 
 
-def draw_thresholds(windows: Windows, seed: int) -> Singles:
+def draw_thresholds(windows: Windows, seed: int) -> Float32Array:
     """For each dilation and kernel, a few of its outputs on these windows."""
     random, dilations = np.random.default_rng(seed), _dilations(windows)
     curves = _relative(np.asarray(windows[random.integers(len(windows), size=_EXAMPLES)]))
@@ -29,7 +29,7 @@ def draw_thresholds(windows: Windows, seed: int) -> Singles:
     return thresholds
 
 
-def kernel_features(windows: Windows, thresholds: Singles) -> Singles:
+def kernel_features(windows: Windows, thresholds: Float32Array) -> Float32Array:
     """Of the summed bands over their mean, so that they describe shape and not brightness."""
     dilations = _dilations(windows)
     parts = [_firing_rates(_relative(batch), dilations, _RAISED, thresholds) for batch in windows.batches()]
@@ -40,13 +40,13 @@ def _dilations(windows: Windows) -> NDArray[np.int64]:
     return np.unique(np.geomspace(1, max(1, (windows.length - 1) // 16), _MOST_DILATIONS).astype(np.int64))
 
 
-def _relative(batch: Singles) -> Singles:
+def _relative(batch: Float32Array) -> Float32Array:
     total = batch.sum(axis=1)
     return np.ascontiguousarray(total / (np.abs(total.mean(axis=1, keepdims=True)) + 1e-9) - 1, np.float32)
 
 
 @numba.njit("(f4[::1], i8)", cache=True)
-def _taps(curve: Singles, dilation: int) -> Singles:
+def _taps(curve: Float32Array, dilation: int) -> Float32Array:
     """The curve as each tap sees it, smoothed over the dilation so that wide kernels are not fed noise."""
     sums = np.zeros(len(curve) + 1)
     sums[1:] = np.cumsum(curve)
@@ -61,8 +61,8 @@ def _taps(curve: Singles, dilation: int) -> Singles:
 
 @numba.njit("(f4[:, ::1], i8[::1], i8[:, ::1], f4[:, :, ::1])", cache=True, fastmath=True)
 def _firing_rates(
-    curves: Singles, dilations: NDArray[np.int64], raised: NDArray[np.int64], thresholds: Singles
-) -> Singles:
+    curves: Float32Array, dilations: NDArray[np.int64], raised: NDArray[np.int64], thresholds: Float32Array
+) -> Float32Array:
     rates = np.empty((len(curves), *thresholds.shape), np.float32)
     for row in range(len(curves)):
         for place in range(len(dilations)):

@@ -8,7 +8,7 @@ from scipy.ndimage import median_filter
 from scipy.special import stdtr
 from sklearn.base import BaseEstimator, ClusterMixin
 
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 from kevbench.signal.viterbi import cheapest_path
 
 MIN_OBSERVATIONS = 5
@@ -86,7 +86,9 @@ class StateSequence(ClusterMixin, BaseEstimator):
         ]
         return self
 
-    def _rung_costs(self, mjd: Floats, hardness: Floats, error: Floats, qpo: pd.Series | None) -> Floats:
+    def _rung_costs(
+        self, mjd: FloatArray, hardness: FloatArray, error: FloatArray, qpo: pd.Series | None
+    ) -> FloatArray:
         """Minus the log likelihood of each observation on each rung from soft to hard."""
         is_fine = self.n_states is not None and self.n_states > 5
         middle = self.soft_below + _SOFT_INTERMEDIATE_SHARE * (self.hard_above - self.soft_below)
@@ -108,7 +110,7 @@ class StateSequence(ClusterMixin, BaseEstimator):
         that_day = np.searchsorted(mjd, mjd + 0.5) - np.searchsorted(mjd, mjd - 0.5, "right")
         return np.asarray(costs / (1 + (that_day - 1) * (self.scatter / spread) ** 2)[:, None])
 
-    def _turning_point(self, mjd: Floats, smooth: Floats, flux: Floats) -> float:
+    def _turning_point(self, mjd: FloatArray, smooth: FloatArray, flux: FloatArray) -> float:
         """The date that parts the rise from the decay."""
         if (is_soft := smooth < self.soft_below).any():
             return float(np.median(mjd[is_soft]))
@@ -117,7 +119,7 @@ class StateSequence(ClusterMixin, BaseEstimator):
         return float(mjd[_running_median(flux).argmax()])
 
 
-def _scaled_hardness(days: pd.DataFrame) -> tuple[Floats, Floats, Floats]:
+def _scaled_hardness(days: pd.DataFrame) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The hardness, its error, and a smoothed upper limit on it."""
     hardness = days["hardness"].to_numpy(float)
     # Where no error is given, the day-to-day differences nearby stand in for it.
@@ -136,5 +138,5 @@ def _scaled_hardness(days: pd.DataFrame) -> tuple[Floats, Floats, Floats]:
     return (hardness - softest) / span, error / span, (smooth + doubt - softest) / span
 
 
-def _running_median(values: Floats) -> Floats:
+def _running_median(values: FloatArray) -> FloatArray:
     return np.asarray(median_filter(values, 5, mode="reflect"))

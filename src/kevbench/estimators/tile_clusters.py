@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.cluster import KMeans
 
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 from kevbench.signal.tile_paths import Costs, best_paths, separate_paths
 from kevbench.signal.tiles import ENERGY, FREQUENCY, TIME, bandwidths, density_clusters, neighbours
 
@@ -39,7 +39,7 @@ class _TileClusterer(ClusterMixin, BaseEstimator):
         self.cluster_scores_ = np.bincount(self.labels_ + 1, tiles[:, ENERGY], 1)[1:]
         return self
 
-    def _cluster(self, tiles: Floats) -> Rows:
+    def _cluster(self, tiles: FloatArray) -> IndexArray:
         raise NotImplementedError
 
 
@@ -49,7 +49,7 @@ class LoudestTile(_TileClusterer):
     def __init__(self, threshold: float = _FAINTEST_SINGLE_TILE) -> None:
         self.threshold = threshold
 
-    def _cluster(self, tiles: Floats) -> Rows:
+    def _cluster(self, tiles: FloatArray) -> IndexArray:
         return np.arange(len(tiles))
 
 
@@ -70,7 +70,7 @@ class TileDbscan(_TileClusterer):
         self.distance = distance
         self.single_tiles = single_tiles
 
-    def _cluster(self, tiles: Floats) -> Rows:
+    def _cluster(self, tiles: FloatArray) -> IndexArray:
         first, second, _ = neighbours(tiles, self.radius, self.distance)
         return np.asarray(density_clusters(len(tiles), first, second, self.min_tiles))
 
@@ -92,7 +92,7 @@ class TileHdbscan(_TileClusterer):
         self.min_samples = min_samples
         self.single_tiles = single_tiles
 
-    def _cluster(self, tiles: Floats) -> Rows:
+    def _cluster(self, tiles: FloatArray) -> IndexArray:
         from hdbscan import hdbscan
 
         count, far = len(tiles), 2 * self.radius
@@ -129,7 +129,7 @@ class TileKMeans(_TileClusterer):
         self.seconds_per_octave = seconds_per_octave
         self.random_state = random_state
 
-    def _cluster(self, tiles: Floats) -> Rows:
+    def _cluster(self, tiles: FloatArray) -> IndexArray:
         times = tiles[:, TIME] - tiles[:, TIME].min()
         count = int(np.clip(round(self.clusters_per_s * times.max()), 1, len(tiles)))
         places = np.column_stack([times, self.seconds_per_octave * np.log2(tiles[:, FREQUENCY])])

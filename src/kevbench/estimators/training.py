@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, nll_loss
 
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 from kevbench.signal.windows import Windows
 
 _STEPS_BEFORE_CAPTURE = 3
@@ -53,8 +53,8 @@ class Trainer:
         self,
         network: nn.Module,
         data: DeviceWindows,
-        classes: Rows,
-        class_weights: Floats,
+        classes: IndexArray,
+        class_weights: FloatArray,
         options: Options,
         device: str,
     ) -> None:

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from kevbench.estimators.base import ProbabilityClassifier
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 from kevbench.signal.record_features import timing_features, track_features, track_points
 from kevbench.signal.windows import Windows
 
@@ -61,7 +61,7 @@ class WholeRecord(ProbabilityClassifier):
         ]
         return self
 
-    def predict_proba(self, X: Windows | ArrayLike, groups: ArrayLike | None = None) -> Floats:
+    def predict_proba(self, X: Windows | ArrayLike, groups: ArrayLike | None = None) -> FloatArray:
         check_is_fitted(self)
         count = len(X) if isinstance(X, Windows) else np.shape(X)[0]
         codes = np.zeros(count, int) if groups is None else pd.factorize(np.asarray(groups))[0]
@@ -75,7 +75,7 @@ class WholeRecord(ProbabilityClassifier):
         return np.asarray(np.mean(votes, axis=0)[codes])
 
 
-def _views(X: Windows | ArrayLike, objects: Iterable[Rows]) -> list[Floats]:
+def _views(X: Windows | ArrayLike, objects: Iterable[IndexArray]) -> list[FloatArray]:
     """Arrays of shape (objects, pieces or points, features)."""
     pieces, points = [], []
     for rows in objects:
@@ -92,7 +92,7 @@ def _views(X: Windows | ArrayLike, objects: Iterable[Rows]) -> list[Floats]:
     return [np.array(view) for view in (pieces, points) if view]
 
 
-def _pieces(record: Floats) -> Iterator[Floats]:
+def _pieces(record: FloatArray) -> Iterator[FloatArray]:
     """The whole, three halves and seven quarters: they show how much a record's features can vary."""
     size = record.shape[1]
     for parts in (1, 2, 4):

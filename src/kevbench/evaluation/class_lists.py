@@ -3,8 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from kevbench.drawing import COLOURS, draw_matrix, matrix_side, new_figure, plain
 from kevbench.evaluation.scorer import Artifacts
+from kevbench.plotting import COLOURS, draw_matrix, matrix_side, new_figure, plain
 
 _CUTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 

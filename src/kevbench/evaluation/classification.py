@@ -6,7 +6,7 @@ import pandas as pd
 from kevbench.evaluation.label_checks import suspect_labels
 from kevbench.evaluation.metrics import metrics_by_class, metrics_from_counts
 from kevbench.evaluation.scorer import Artifacts, Scorer, Scores
-from kevbench.signal.arrays import Flags, Floats, Rows
+from kevbench.signal.arrays import BoolArray, FloatArray, IndexArray
 
 
 class PooledClassification(Scorer):
@@ -28,7 +28,7 @@ class PooledClassification(Scorer):
         )
         self._summed_loss = self._loss_by_group()
 
-    def weighted(self, weights: Floats) -> Scores:
+    def weighted(self, weights: FloatArray) -> Scores:
         right, actual, predicted = np.split(weights @ self._counts, 3, axis=1)
         scores = metrics_from_counts(right, actual, predicted)
         if self._summed_loss is not None:
@@ -56,12 +56,12 @@ class PooledClassification(Scorer):
         np.add.at(counts, (self._actual, self._predicted), 1)
         return pd.DataFrame(counts, index=self.classes, columns=self.classes)
 
-    def _tally(self, classes: Rows, counted: Flags | None) -> Floats:
+    def _tally(self, classes: IndexArray, counted: BoolArray | None) -> FloatArray:
         shape = (len(self.group_names), len(self.classes))
         cells = self.group_codes * shape[1] + classes
         return np.bincount(cells, counted, shape[0] * shape[1]).reshape(shape).astype(float)
 
-    def _loss_by_group(self) -> Floats | None:
+    def _loss_by_group(self) -> FloatArray | None:
         if not any(column.startswith("p_") for column in self.predictions):
             return None
         # A class that a fold's training part lacked has no column there: its probability was zero.

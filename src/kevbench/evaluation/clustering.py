@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from kevbench.errors import InputError
 from kevbench.evaluation.metrics import metrics_from_counts
 from kevbench.evaluation.scorer import Scorer, Scores
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 
 UNMATCHED = "(no match)"
 
@@ -33,13 +33,13 @@ class MatchedClusters(Scorer):
         self.by_episode = pd.DataFrame(by_episode)
         self._episode_groups = np.array(episode_groups)
 
-    def weighted(self, weights: Floats) -> Scores:
+    def weighted(self, weights: FloatArray) -> Scores:
         shares = weights[:, self._episode_groups]
         shares /= shares.sum(axis=1, keepdims=True)
         return {metric: shares @ values.to_numpy() for metric, values in self.by_episode.items()}
 
     @property
-    def group_sizes(self) -> Floats:
+    def group_sizes(self) -> FloatArray:
         return np.bincount(self._episode_groups).astype(float)
 
     def matched_classes(self) -> pd.Series:
@@ -53,7 +53,7 @@ class MatchedClusters(Scorer):
         return pd.DataFrame(counts, index=self.classes, columns=[*self.classes, UNMATCHED])
 
 
-def match_clusters(clusters: Rows, actual: Rows) -> Rows:
+def match_clusters(clusters: IndexArray, actual: IndexArray) -> IndexArray:
     """The class matched to each sample's cluster so that most samples are right, or -1."""
     matched = np.full(len(clusters), -1)
     inside = clusters >= 0
@@ -71,7 +71,7 @@ def match_clusters(clusters: Rows, actual: Rows) -> Rows:
     return matched
 
 
-def class_scores(predicted: Rows, actual: Rows) -> dict[str, float]:
+def class_scores(predicted: IndexArray, actual: IndexArray) -> dict[str, float]:
     """Classification metrics over the classes that really occur."""
     classes = np.unique(actual)
     is_actual, is_predicted = actual[:, None] == classes, predicted[:, None] == classes
@@ -81,10 +81,10 @@ def class_scores(predicted: Rows, actual: Rows) -> dict[str, float]:
     return {metric: float(value) for metric, value in metrics_from_counts(*counts).items()}
 
 
-def _adjusted_rand(clusters: Rows, actual: Rows) -> float:
+def _adjusted_rand(clusters: IndexArray, actual: IndexArray) -> float:
     """A noise sample counts as a cluster by itself."""
 
-    def pairs(codes: Rows) -> int:
+    def pairs(codes: IndexArray) -> int:
         sizes = np.unique(codes, return_counts=True)[1]
         return int((sizes * (sizes - 1) // 2).sum())
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from kevbench.evaluation.scorer import Scorer, Scores
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 
 ALPHA = 0.05
 MIN_GROUPS_TO_BOOTSTRAP = 10
@@ -100,7 +100,7 @@ def tied_with_best(methods: Mapping[str, Uncertainty], metric: str) -> set[str] 
     }
 
 
-def _bootstrap_weights(groups: int) -> Iterator[Floats]:
+def _bootstrap_weights(groups: int) -> Iterator[FloatArray]:
     random = np.random.default_rng(0)
     batch = max(1, _WEIGHTS_PER_BATCH // groups)
     for start in range(0, RESAMPLES, batch):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from kevbench.evaluation.scorer import Scores
-from kevbench.signal.arrays import Flags, Floats
+from kevbench.signal.arrays import BoolArray, FloatArray
 
 
-def metrics_from_counts(right: Floats, actual: Floats, predicted: Floats) -> Scores:
+def metrics_from_counts(right: FloatArray, actual: FloatArray, predicted: FloatArray) -> Scores:
     """The last axis of each count is the class. A ratio with nothing to divide by is zero."""
     precision = _ratio(right, predicted)
     f1 = _ratio(2 * right, actual + predicted)
@@ -21,16 +21,16 @@ def metrics_from_counts(right: Floats, actual: Floats, predicted: Floats) -> Sco
     }
 
 
-def metrics_by_class(right: Floats, actual: Floats, predicted: Floats) -> Scores:
+def metrics_by_class(right: FloatArray, actual: FloatArray, predicted: FloatArray) -> Scores:
     """ClassX's names for recall, precision, and precision over the class's share."""
     reliability = _ratio(right, predicted)
     power = _ratio(reliability * actual.sum(-1, keepdims=True), actual)
     return {"completeness": _ratio(right, actual), "reliability": reliability, "power": power}
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
+def _ratio(top: FloatArray, bottom: FloatArray) -> FloatArray:
     return np.asarray(np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0))
 
 
-def _mean(values: Floats, weights: Floats | Flags) -> Floats:
+def _mean(values: FloatArray, weights: FloatArray | BoolArray) -> FloatArray:
     return _ratio((values * weights).sum(-1), weights.sum(-1))

@@ -8,10 +8,10 @@ import pandas as pd
 from kevbench.errors import InputError
 from kevbench.evaluation.classification import PooledClassification
 from kevbench.evaluation.scorer import Artifacts, Scorer, Scores
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 
 
-def verdicts(predictions: pd.DataFrame, objects: Rows) -> pd.DataFrame:
+def verdicts(predictions: pd.DataFrame, objects: IndexArray) -> pd.DataFrame:
     """Each object's `label` and mean `p_<class>`. Without probabilities, each row has one vote."""
     probabilities = predictions.filter(regex="^p_")
     votes = probabilities if probabilities.shape[1] else pd.get_dummies(predictions["label"], prefix="p")
@@ -37,14 +37,14 @@ class ByObject(Scorer):
         self._rows = PooledClassification(predictions, truth)
         self._objects = PooledClassification(verdicts(predictions, codes), by_object.first())
 
-    def weighted(self, weights: Floats) -> Scores:
+    def weighted(self, weights: FloatArray) -> Scores:
         rows = {
             f"row_{name}": values for name, values in self._rows.weighted(weights).items() if "/" not in name
         }
         return self._objects.weighted(weights) | rows
 
     @property
-    def group_sizes(self) -> Floats:
+    def group_sizes(self) -> FloatArray:
         return self._objects.group_sizes
 
     def confusion(self) -> pd.DataFrame:

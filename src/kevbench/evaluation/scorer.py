@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kevbench.errors import InputError, suggestion
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 from kevbench.specs.imports import load_object
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Artifacts: TypeAlias = "dict[str, pd.DataFrame | Figure]"
 """Tables and figures by file name."""
-Scores = dict[str, Floats]
+Scores = dict[str, FloatArray]
 _MOST_GROUPS = 5000
 
 
@@ -51,11 +51,11 @@ class Scorer(ABC):
             # Batches of whole groups are as independent as the groups, and far cheaper to resample.
             codes = (np.random.default_rng(0).permutation(len(names)) % _MOST_GROUPS)[codes]
             names = [f"batch {number}" for number in range(_MOST_GROUPS)]
-        self.group_codes: Rows = codes
+        self.group_codes: IndexArray = codes
         self.group_names: list[str] = [str(name) for name in names]
 
     @abstractmethod
-    def weighted(self, weights: Floats) -> Scores:
+    def weighted(self, weights: FloatArray) -> Scores:
         """Each metric for each row of `weights`, which has one column for each of `group_names`."""
 
     def confusion(self) -> pd.DataFrame | None:
@@ -64,7 +64,7 @@ class Scorer(ABC):
 
     def artifacts(self, title: str) -> Artifacts:
         """Tables and figures of these predictions, for MLflow."""
-        from kevbench.drawing import confusion_figure
+        from kevbench.plotting import confusion_figure
 
         if (counts := self.confusion()) is None:
             return {}
@@ -78,7 +78,7 @@ class Scorer(ABC):
         return {}
 
     @property
-    def group_sizes(self) -> Floats:
+    def group_sizes(self) -> FloatArray:
         """How much each group counts in a score."""
         return np.bincount(self.group_codes).astype(float)
 

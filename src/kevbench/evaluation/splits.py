@@ -8,13 +8,13 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
 from kevbench.errors import InputError
-from kevbench.signal.arrays import Rows
+from kevbench.signal.arrays import IndexArray
 from kevbench.specs.base import Kind
 
 
 def assign_folds(
     samples: pd.DataFrame, kind: Kind, count: int | Literal["each-group"], grouped: bool
-) -> Rows:
+) -> IndexArray:
     """A fold number from 0 for each row of a table with `label` and `group`.
 
     There are fewer than `count` folds if the groups, or the largest class, are too few to fill them.
@@ -44,7 +44,7 @@ def assign_folds(
     return np.asarray(pd.factorize(folds, sort=True)[0], np.intp)
 
 
-def even_sample(samples: pd.DataFrame, limit: int) -> Rows:
+def even_sample(samples: pd.DataFrame, limit: int) -> IndexArray:
     """Up to `limit` rows, in order: each group's first random pick, then each one's second, and so on."""
     shuffled = np.random.default_rng(0).permutation(len(samples))
     turns = samples.iloc[shuffled].groupby("group").cumcount().to_numpy()

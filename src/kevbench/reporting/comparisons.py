@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from kevbench.drawing import COLOURS, new_figure, plain
 from kevbench.evaluation.intervals import Estimate
+from kevbench.plotting import COLOURS, new_figure, plain
 from kevbench.reporting.sections import Table, with_interval
 from kevbench.reporting.standings import Board
 

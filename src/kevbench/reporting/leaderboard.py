@@ -12,12 +12,11 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from kevbench.io.atomic import write_text
-from kevbench.io.tables import csv_text
-from kevbench.reporting.best_lists import best_list_sections
+from kevbench.io.tables.files import csv_text
 from kevbench.reporting.latex import latex
-from kevbench.reporting.sections import Section, Table, section
+from kevbench.reporting.sections import Section, Table, best_list_sections, section
 from kevbench.reporting.standings import Board, Result
-from kevbench.runner.records import Entry
+from kevbench.store.records import Entry
 
 COLUMNS = ("task", "settings", "method", "metric", "value", "low", "high")
 # An underscore inside a word is plain text in Markdown, and escaping it would only hinder reading.

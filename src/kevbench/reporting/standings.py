@@ -9,8 +9,8 @@ import pandas as pd
 
 from kevbench.evaluation.intervals import Estimate, Uncertainty, tied_with_best
 from kevbench.evaluation.scorer import load_scorer
-from kevbench.runner.records import CellRecord, Entry, Failure, TaskFacts
-from kevbench.runner.store import DamagedError, Store
+from kevbench.store.records import CellRecord, Entry, Failure, TaskFacts
+from kevbench.store.results import DamagedError, Store
 
 
 class Result:

@@ -9,7 +9,7 @@ from astropy.coordinates import ICRS, search_around_sky
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 from kevbench.signal.sky import Positions, unit_vectors
 
 STRATEGIES = ("nearest", "brightest", "likelihood-ratio")
@@ -55,8 +55,8 @@ def counterparts(
     catalogue: Positions,
     strategy: str,
     radius_arcsec: float,
-    magnitudes: Floats | None = None,
-    errors_arcsec: Floats | None = None,
+    magnitudes: FloatArray | None = None,
+    errors_arcsec: FloatArray | None = None,
 ) -> pd.DataFrame:
     """For each source: the `counterpart`'s row or -1, its separation and the number of `candidates`.
 
@@ -84,7 +84,7 @@ def counterparts(
 
 
 def _likelihood_ratios(
-    pairs: pd.DataFrame, radius: float, errors: Floats, searched: Rows
+    pairs: pd.DataFrame, radius: float, errors: FloatArray, searched: IndexArray
 ) -> tuple[pd.Series, float]:
     """Sutherland and Saunders' q(m) f(r) / n(m) for each pair, and the share of sources with no counterpart.
 
@@ -97,7 +97,7 @@ def _likelihood_ratios(
         magnitude.isna(), _MAGNITUDE_BINS, np.searchsorted(edges, magnitude).clip(max=_MAGNITUDE_BINS - 1)
     )
 
-    def counted(chosen: pd.Series) -> Floats:
+    def counted(chosen: pd.Series) -> FloatArray:
         counts = np.bincount(bins[chosen], minlength=_MAGNITUDE_BINS + 1).astype(float)
         return np.append(gaussian_filter1d(counts[:-1], 1.5), counts[-1])
 
@@ -113,7 +113,7 @@ def _likelihood_ratios(
     return offset_density * (share_found * true / true.sum() / field)[bins], 1 - share_found
 
 
-def _cells(vectors: Floats, size: float) -> NDArray[np.uint64]:
+def _cells(vectors: FloatArray, size: float) -> NDArray[np.uint64]:
     indices = ((vectors.T + 4) / size).astype(np.int64).view(np.uint64)
     return np.asarray((indices * _HASH_FACTORS[:, None]).sum(axis=0) >> np.uint64(64 - _HASH_BITS))
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import fft
 
-from kevbench.signal.arrays import Singles
+from kevbench.signal.arrays import Float32Array
 from kevbench.signal.windows import Windows
 
 Named = Iterator[tuple[str, NDArray[np.floating]]]
@@ -50,7 +50,7 @@ def fourier_features(windows: Windows) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _shapes(relative: Singles) -> Named:
+def _shapes(relative: Float32Array) -> Named:
     """On bins of 1, 4, 16, ...: how wide, lopsided and spiky the curve is, and how it rises and falls."""
     scale = 1
     while relative.shape[1] >= _FEWEST_BINS or scale == 1:
@@ -72,7 +72,7 @@ def _shapes(relative: Singles) -> Named:
         scale *= 4
 
 
-def _power(relative: Singles) -> Named:
+def _power(relative: Float32Array) -> Named:
     """The mean power in half-octaves of frequency, numbered in cycles a window, and the strongest period."""
     power = np.abs(fft.rfft(relative - 1)[:, 1:]) ** 2 / relative.shape[1] + _TINY**2
     edges = np.unique(np.round(2 ** np.arange(0, np.log2(power.shape[1]), 0.5)).astype(int)) - 1
@@ -86,7 +86,7 @@ def _power(relative: Singles) -> Named:
     yield "spectral_entropy", -(shares * np.log(shares)).sum(axis=1)
 
 
-def _hardness(hard: Singles, total: Singles, level: Singles) -> Named:
+def _hardness(hard: Float32Array, total: Float32Array, level: Float32Array) -> Named:
     share = hard.mean(axis=1, keepdims=True) / level
     excess, change = (hard - share * total) / level, total / level - 1
     yield "hardness", share[:, 0]

@@ -1,4 +1,4 @@
-"""Photon lists, and their binning into stretches of light curve."""
+"""Photon lists with their good-time intervals, and their binning into light curves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from kevbench.signal.arrays import Floats, Rows, Singles
-from kevbench.signal.curves import BIN_TOLERANCE, Stretch
-from kevbench.signal.good_time import good_seconds, merged
+from kevbench.signal.arrays import Float32Array, FloatArray, IndexArray
+from kevbench.signal.windows import BIN_TOLERANCE, Stretch
 
 MAX_BINS = 100_000_000
 Band = tuple[float, float]
@@ -18,11 +17,11 @@ ALL_ENERGIES: Band = (-np.inf, np.inf)
 
 @dataclass(frozen=True)
 class Events:
-    times: Floats
+    times: FloatArray
     """In seconds, in any order."""
-    energies: Singles | None
+    energies: Float32Array | None
     """In keV, and NaN where unknown."""
-    good_times: Floats
+    good_times: FloatArray
     resolution_s: float = 0.0
 
     def binned(self, bin_s: float, by_energy: bool = False, bands: Sequence[Band] = ()) -> list[Stretch]:
@@ -65,16 +64,16 @@ class Events:
 
 @njit(cache=True, nogil=True)
 def _add(
-    times: Floats,
-    energies: Singles,
+    times: FloatArray,
+    energies: Float32Array,
     by_energy: bool,
-    bands: Singles,
-    good: Floats,
-    owners: Rows,
-    blocks: Floats,
-    edges: Rows,
+    bands: Float32Array,
+    good: FloatArray,
+    owners: IndexArray,
+    blocks: FloatArray,
+    edges: IndexArray,
     bin_s: float,
-    sums: Floats,
+    sums: FloatArray,
 ) -> None:
     starts = good[:, 0].copy()
     start, stop, zero, first, size = np.inf, -np.inf, 0.0, 0, 0
@@ -99,3 +98,30 @@ def _add(
         for band in range(len(bands)):
             if bands[band, 0] <= energies[event] < bands[band, 1]:
                 sums[band, first + place] += energies[event] if by_energy else 1
+
+
+def merged(intervals: FloatArray, across_s: float = 0.0) -> FloatArray:
+    """In order, with those that overlap or lie that close joined, and empty ones dropped."""
+    kept = intervals[intervals[:, 1] > intervals[:, 0]]
+    if not len(kept):
+        return kept
+    starts, stops = kept[np.argsort(kept[:, 0])].T
+    reach = np.maximum.accumulate(stops)
+    is_first = np.r_[True, starts[1:] > reach[:-1] + across_s]
+    return np.column_stack([starts[is_first], reach[np.r_[is_first[1:], True]]])
+
+
+def good_seconds(intervals: FloatArray, starts: FloatArray, stops: FloatArray) -> FloatArray:
+    """How much of each span lies in the merged intervals."""
+    if not len(intervals):
+        return np.zeros(len(starts))
+    so_far = np.r_[0, np.cumsum(intervals[:, 1] - intervals[:, 0])].repeat(2)[1:-1]
+    return np.asarray(
+        np.interp(stops, intervals.ravel(), so_far) - np.interp(starts, intervals.ravel(), so_far)
+    )
+
+
+def count_inside(intervals: FloatArray, times: FloatArray) -> int:
+    """How many of the times lie in the merged intervals, ends included."""
+    starts, stops = intervals.T
+    return int((np.searchsorted(starts, times, "right") > np.searchsorted(stops, times)).sum())

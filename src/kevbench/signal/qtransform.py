@@ -1,4 +1,4 @@
-"""The Q-transform: the energy of whitened strain in tiles of time, frequency and Q (Chatterji 2005)."""
+"""The Q-transform: whitens strain, then measures its energy in tiles of time, frequency and Q."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,12 +10,36 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 from scipy import fft
+from scipy.ndimage import maximum_filter1d, median_filter
+from scipy.signal import welch, windows
 
-from kevbench.signal.arrays import Floats, Rows
-from kevbench.signal.whitening import Spectrum
+from kevbench.signal.arrays import FloatArray, IndexArray
+
+Spectrum = NDArray[np.complexfloating]
+EDGE_S = 2
+"""What is spoilt at each end: a second by the taper, and one by the filter."""
+_SEGMENT_S, _FILTER_S = 4, 2
+_LINE_OVER_FLOOR, _FLOOR_HZ, _NOTCH_HZ = 10, 64, 1
 
 _TILES_PER_BATCH = 2**15
 _ROWS_PER_VECTOR = 8
+
+
+def whiten(strain: FloatArray, rate: int, low_hz: float) -> tuple[Spectrum, FloatArray]:
+    """The spectrum of strain with unit variance, and the filter's gain at each of its frequencies."""
+    # In double precision, since squared strain underflows in single.
+    centred = np.asarray(strain, float) - np.mean(strain, dtype=float)
+    frequencies, density = welch(centred, rate, nperseg=_SEGMENT_S * rate, average="median")
+    # So short a filter cannot make a narrow notch deep, so each line's is widened to what it can.
+    lines = density * (density > _LINE_OVER_FLOOR * median_filter(density, _FLOOR_HZ * _SEGMENT_S + 1))
+    density = np.maximum(density, maximum_filter1d(lines, 2 * _NOTCH_HZ * _SEGMENT_S + 1))
+    # The seismic wall lies below the band, and would leak into it.
+    is_passed = (frequencies > low_hz / 2) & (density > 0)
+    response = fft.irfft(np.divide(1, np.sqrt(density * rate / 2), out=0 * density, where=is_passed))
+    lags, short = np.arange(-_FILTER_S * rate // 2, _FILTER_S * rate // 2), np.zeros(len(centred))
+    short[lags] = response[lags] * windows.hann(len(lags), sym=False)
+    gain = fft.rfft(short).real
+    return fft.rfft(centred * windows.tukey(len(centred), 2 * rate / len(centred))) * gain, gain
 
 
 @dataclass(frozen=True)
@@ -32,7 +56,7 @@ class Search:
     def step(self) -> float:
         return float(2 * np.sqrt(self.mismatch / 3))
 
-    def planes(self) -> Floats:
+    def planes(self) -> FloatArray:
         return _centres(self.low_q, self.high_q, np.sqrt(2) * self.step)
 
     def check(self, rate: float) -> None:
@@ -50,10 +74,10 @@ class Batch(NamedTuple):
     """Rows of tiles that are equally many, and so share one call of the FFT."""
 
     tiles: int
-    frequencies: Floats
-    qs: Floats
-    centres: Rows
-    reaches: Floats
+    frequencies: FloatArray
+    qs: FloatArray
+    centres: IndexArray
+    reaches: FloatArray
     """Half the width of each row's window, in bins of the spectrum."""
 
 
@@ -62,7 +86,7 @@ class Energies(NamedTuple):
 
     batch: Batch
     amplitudes: Spectrum
-    scales: Floats
+    scales: FloatArray
 
 
 @lru_cache(maxsize=32)
@@ -101,7 +125,7 @@ def transform(spectrum: Spectrum, search: Search, duration_s: int, edge_s: float
 
 def loud_tiles(
     energies: Energies, duration_s: int, threshold: float, added: Spectrum | None = None
-) -> Floats:
+) -> FloatArray:
     """Rows of time, frequency, Q and energy above the threshold; then the energy of `added` alone."""
     batch, values, scales = energies
     total = values if added is None else values + added
@@ -112,13 +136,13 @@ def loud_tiles(
     )
 
 
-def _centres(low: float, high: float, widest_log_step: float) -> Floats:
+def _centres(low: float, high: float, widest_log_step: float) -> FloatArray:
     count = max(1, int(np.ceil(np.log(high / low) / widest_log_step)))
     return np.asarray(low * (high / low) ** ((np.arange(count) + 0.5) / count))
 
 
 @njit(cache=True, fastmath={"contract"})
-def _window(spectrum: Spectrum, centres: Rows, reaches: Floats, out: Spectrum) -> None:
+def _window(spectrum: Spectrum, centres: IndexArray, reaches: FloatArray, out: Spectrum) -> None:
     """A bisquare window stands in for the Gaussian, since it ends."""
     for row, centre in enumerate(centres):
         half, step = min(int(reaches[row]), (out.shape[1] - 1) // 2), 1 / reaches[row]
@@ -138,7 +162,9 @@ def _square(values: Spectrum, edge: int, out: NDArray[Any]) -> None:
 
 
 @njit(cache=True)
-def _above(values: Spectrum, scales: Floats, threshold: float) -> tuple[Rows, Rows, Floats]:
+def _above(
+    values: Spectrum, scales: FloatArray, threshold: float
+) -> tuple[IndexArray, IndexArray, FloatArray]:
     found, count = np.empty(values.size, np.intp), 0
     for row in range(len(values)):
         part, least, first = values[row], threshold / scales[row], row * values.shape[1]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 
 _SMOOTHED_ROWS, _SMOOTHED_POINTS = 7, 5
 _LONG_LAG = 16
@@ -12,7 +12,7 @@ _CONTINUUM_BINS = 33
 _TINY = 1e-6
 
 
-def track_features(record: Floats) -> dict[str, float]:
+def track_features(record: FloatArray) -> dict[str, float]:
     """`record` has a row for the intensity and one for each colour, in order of time."""
     relative = _relative(record[0])
     step = _log_step(relative, 1)
@@ -27,7 +27,7 @@ def track_features(record: Floats) -> dict[str, float]:
     return features
 
 
-def track_points(record: Floats, count: int) -> Floats:
+def track_points(record: FloatArray, count: int) -> FloatArray:
     """Rows of intensity, colours and their differences along the smoothed track, more where it is bright."""
     smooth = uniform_filter1d(record, _SMOOTHED_POINTS, axis=1)
     so_far = np.cumsum(record[0].clip(_TINY))
@@ -35,7 +35,7 @@ def track_points(record: Floats, count: int) -> Floats:
     return np.asarray(np.vstack([smooth, np.diff(smooth[1:], axis=0)]).T[places])
 
 
-def timing_features(intensity: Floats) -> dict[str, float]:
+def timing_features(intensity: FloatArray) -> dict[str, float]:
     """Slow power and the strongest period against the noise, and that noise, which grows with hardness."""
     relative = _relative(intensity)
     power = np.abs(fft.rfft(relative - relative.mean())) ** 2 + _TINY
@@ -48,10 +48,10 @@ def timing_features(intensity: Floats) -> dict[str, float]:
     }
 
 
-def _relative(intensity: Floats) -> Floats:
+def _relative(intensity: FloatArray) -> FloatArray:
     return np.asarray(intensity / (np.abs(intensity).mean() or 1))
 
 
-def _log_step(values: Floats, lag: int) -> float:
+def _log_step(values: FloatArray, lag: int) -> float:
     lag = min(lag, len(values) - 1)
     return float(np.log(np.abs(values[lag:] - values[: len(values) - lag]).mean() + _TINY))

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import Delaunay, KDTree
 
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 
 _MOST_POINTS_PAIRED = 5000
 
@@ -16,14 +16,14 @@ _MOST_POINTS_PAIRED = 5000
 class Positions(NamedTuple):
     """In degrees, ICRS. A row with NaN matches nothing."""
 
-    ra: Floats
-    dec: Floats
+    ra: FloatArray
+    dec: FloatArray
 
-    def take(self, rows: Rows) -> "Positions":
+    def take(self, rows: IndexArray) -> "Positions":
         return Positions(self.ra[rows], self.dec[rows])
 
     @property
-    def known(self) -> Rows:
+    def known(self) -> IndexArray:
         return np.flatnonzero(np.isfinite(self.ra) & np.isfinite(self.dec))
 
 
@@ -31,13 +31,13 @@ def chord(angle_deg: float) -> float:
     return float(2 * np.sin(np.radians(angle_deg) / 2))
 
 
-def unit_vectors(ra_deg: ArrayLike, dec_deg: ArrayLike) -> Floats:
+def unit_vectors(ra_deg: ArrayLike, dec_deg: ArrayLike) -> FloatArray:
     ra, dec = np.radians(np.asarray(ra_deg, float)), np.radians(np.asarray(dec_deg, float))
     from_axis = np.cos(dec)
     return np.stack([from_axis * np.cos(ra), from_axis * np.sin(ra), np.sin(dec)]).T
 
 
-def link_neighbours(ra_deg: ArrayLike, dec_deg: ArrayLike, radius_deg: float) -> Rows:
+def link_neighbours(ra_deg: ArrayLike, dec_deg: ArrayLike, radius_deg: float) -> IndexArray:
     """A group number for each position: two share one if a chain of steps within the radius joins them."""
     points = unit_vectors(ra_deg, dec_deg)
     if len(points) <= _MOST_POINTS_PAIRED:
@@ -49,7 +49,7 @@ def link_neighbours(ra_deg: ArrayLike, dec_deg: ArrayLike, radius_deg: float) ->
     return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
-def _triangle_sides(points: Floats) -> Rows:
+def _triangle_sides(points: FloatArray) -> IndexArray:
     """Delaunay's triangles hold every shortest link, and are few however crowded the field.
 
     A stereographic projection from an empty part of the sky keeps them as they are.

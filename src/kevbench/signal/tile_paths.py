@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 from kevbench.signal.tiles import ENERGY, FREQUENCY, TIME, Q
 
 # A step is measured in durations and bandwidths of its two tiles, so no frequency or Q is favoured.
@@ -25,7 +25,9 @@ class Costs(NamedTuple):
 
 
 @njit(cache=True)
-def best_paths(tiles: Floats, widths: Floats, costs: Costs, direction: int) -> tuple[Floats, Rows]:
+def best_paths(
+    tiles: FloatArray, widths: FloatArray, costs: Costs, direction: int
+) -> tuple[FloatArray, IndexArray]:
     """For each tile, the score of the best path that ends there, and the tile before it or -1.
 
     A path rises in frequency or, with a direction of -1, falls. It gains its tiles' energies, and pays for
@@ -57,8 +59,8 @@ def best_paths(tiles: Floats, widths: Floats, costs: Costs, direction: int) -> t
 
 @njit(cache=True)
 def separate_paths(
-    scores: Floats, before: Rows, energies: Floats, least: float, trim: float
-) -> tuple[Floats, Rows]:
+    scores: FloatArray, before: IndexArray, energies: FloatArray, least: float, trim: float
+) -> tuple[FloatArray, IndexArray]:
     """Traces paths back, the best first, each as far as one traced earlier. It keeps only its own gain.
 
     For each tile, the gain of its path and a tile that stands for that path; 0 and -1 if it is on none with

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from kevbench.signal.arrays import Flags, Floats, Rows
+from kevbench.signal.arrays import BoolArray, FloatArray, IndexArray
 
 COLUMNS = ("time", "frequency", "q", "energy")
 TIME, FREQUENCY, Q, ENERGY = range(4)
@@ -12,12 +12,12 @@ _BUCKETS_PER_S = 32
 _FREQUENCY_WEIGHT = 30.0
 
 
-def bandwidths(tiles: Floats) -> Floats:
+def bandwidths(tiles: FloatArray) -> FloatArray:
     """A tile lasts one over this."""
     return np.asarray(2 * np.sqrt(np.pi) * tiles[:, FREQUENCY] / tiles[:, Q])
 
 
-def without_overlaps(tiles: Floats) -> Floats:
+def without_overlaps(tiles: FloatArray) -> FloatArray:
     """Going down in energy, a tile that overlaps a kept one is dropped. The rest, in order of time."""
     if not len(tiles):
         return tiles
@@ -27,7 +27,9 @@ def without_overlaps(tiles: Floats) -> Floats:
     return np.asarray(kept[np.lexsort((kept[:, FREQUENCY], kept[:, TIME]))])
 
 
-def neighbours(tiles: Floats, radius: float, distance: str = "paper") -> tuple[Rows, Rows, Floats]:
+def neighbours(
+    tiles: FloatArray, radius: float, distance: str = "paper"
+) -> tuple[IndexArray, IndexArray, FloatArray]:
     """Each pair of tiles within the radius, once, and their distance."""
     if distance not in DISTANCES:
         raise ValueError(f"distance must be one of {DISTANCES}, not {distance!r}.")
@@ -38,7 +40,7 @@ def neighbours(tiles: Floats, radius: float, distance: str = "paper") -> tuple[R
 
 
 @njit(cache=True)
-def _are_clear(times: Floats, frequencies: Floats, widths: Floats) -> Flags:
+def _are_clear(times: FloatArray, frequencies: FloatArray, widths: FloatArray) -> BoolArray:
     """Kept tiles are filed under each moment that they cover, in a hash table of chains."""
     halves = 0.5 / widths
     firsts = np.floor((times - halves) * _BUCKETS_PER_S).astype(np.int64)
@@ -65,7 +67,9 @@ def _are_clear(times: Floats, frequencies: Floats, widths: Floats) -> Flags:
 
 
 @njit(cache=True)
-def _pairs(tiles: Floats, widths: Floats, radius: float, is_omega: bool) -> tuple[Rows, Rows, Floats]:
+def _pairs(
+    tiles: FloatArray, widths: FloatArray, radius: float, is_omega: bool
+) -> tuple[IndexArray, IndexArray, FloatArray]:
     """A pair's time scale is at most its longer tile's, which so need only look `radius` of its own."""
     scales = 1 / widths / (np.sqrt(np.pi) if is_omega else 1.0)
     firsts, seconds, lengths = [], [], []
@@ -87,7 +91,7 @@ def _pairs(tiles: Floats, widths: Floats, radius: float, is_omega: bool) -> tupl
 
 
 @njit(cache=True, inline="always")
-def _paper(tiles: Floats, widths: Floats, a: int, b: int) -> float:
+def _paper(tiles: FloatArray, widths: FloatArray, a: int, b: int) -> float:
     """Khan and Chatterji's, squared: in units of the pair's energy-weighted duration and bandwidth."""
     share = tiles[a, ENERGY] / (tiles[a, ENERGY] + tiles[b, ENERGY])
     in_time = (tiles[a, TIME] - tiles[b, TIME]) / (share / widths[a] + (1 - share) / widths[b])
@@ -96,7 +100,7 @@ def _paper(tiles: Floats, widths: Floats, a: int, b: int) -> float:
 
 
 @njit(cache=True, inline="always")
-def _omega(tiles: Floats, a: int, b: int) -> float:
+def _omega(tiles: FloatArray, a: int, b: int) -> float:
     q_squared, frequency_squared = tiles[a, Q] * tiles[b, Q], tiles[a, FREQUENCY] * tiles[b, FREQUENCY]
     return float(
         (2 * np.pi * (tiles[a, TIME] - tiles[b, TIME])) ** 2 * frequency_squared / q_squared
@@ -106,7 +110,7 @@ def _omega(tiles: Floats, a: int, b: int) -> float:
 
 
 @njit(cache=True)
-def density_clusters(count: int, first: Rows, second: Rows, min_tiles: int) -> Rows:
+def density_clusters(count: int, first: IndexArray, second: IndexArray, min_tiles: int) -> IndexArray:
     """DBSCAN on a list of neighbours, numbered as scikit-learn does. Noise is -1."""
     degrees, roots = np.ones(count, np.intp), np.arange(count)
     for pair in range(len(first)):
@@ -132,7 +136,7 @@ def density_clusters(count: int, first: Rows, second: Rows, min_tiles: int) -> R
 
 
 @njit(cache=True, inline="always")
-def _root(roots: Rows, tile: int) -> int:
+def _root(roots: IndexArray, tile: int) -> int:
     while roots[tile] != tile:
         roots[tile] = roots[roots[tile]]
         tile = roots[tile]

@@ -4,10 +4,12 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from kevbench.signal.arrays import Floats, Rows
+from kevbench.signal.arrays import FloatArray, IndexArray
 
 
-def cheapest_path(costs: Floats, step_costs: Floats, steps: Floats, count: int | None) -> Rows:
+def cheapest_path(
+    costs: FloatArray, step_costs: FloatArray, steps: FloatArray, count: int | None
+) -> IndexArray:
     """The state at each time, by Viterbi's algorithm over pairs of a state and the set of states used so far.
 
     Being in state s at time t costs `costs[t, s]`. Coming from state r adds `step_costs[t] * steps[r, s]`.
@@ -27,7 +29,9 @@ def cheapest_path(costs: Floats, step_costs: Floats, steps: Floats, count: int |
 
 
 @numba.njit("(f8[:, ::1], f8[::1], f8[:, ::1])", cache=True)
-def _sweep(costs: Floats, step_costs: Floats, steps: Floats) -> tuple[Floats, NDArray[np.uint8]]:
+def _sweep(
+    costs: FloatArray, step_costs: FloatArray, steps: FloatArray
+) -> tuple[FloatArray, NDArray[np.uint8]]:
     times, states = costs.shape
     totals = np.full((2**states, states), np.inf)
     origins = np.zeros((times, 2**states, states), np.uint8)

@@ -6,14 +6,14 @@ import numpy as np
 from scipy import fft
 from scipy.signal import windows
 
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 
 _SOLAR_MASS_S = 4.925491e-6
 _STAR_MASS, _INSPIRAL_S = 1.4, 4.0
 _FREQUENCIES_HZ = (70, 700)
 
 
-def inspiral(rate: int, random: np.random.Generator) -> Floats:
+def inspiral(rate: int, random: np.random.Generator) -> FloatArray:
     """The last seconds of two neutron stars, at leading order, up to the innermost stable orbit."""
     chirp_s = _STAR_MASS * 2**-0.2 * _SOLAR_MASS_S
     last_hz = 1 / (6**1.5 * np.pi * 2 * _STAR_MASS * _SOLAR_MASS_S)
@@ -23,7 +23,7 @@ def inspiral(rate: int, random: np.random.Generator) -> Floats:
     return np.asarray(onset * left**-0.25 * np.cos(random.uniform(0, 2 * np.pi) - 2 * left**0.625))
 
 
-def noise_burst(rate: int, random: np.random.Generator) -> Floats:
+def noise_burst(rate: int, random: np.random.Generator) -> FloatArray:
     low, width, size = random.uniform(70, 400), random.uniform(50, 200), int(rate * random.uniform(0.1, 0.5))
     frequencies = fft.rfftfreq(rate, 1 / rate)
     noise = fft.irfft(
@@ -32,7 +32,7 @@ def noise_burst(rate: int, random: np.random.Generator) -> Floats:
     return np.asarray(noise[:size] * windows.tukey(size, 0.25))
 
 
-def sine_gaussian(rate: int, random: np.random.Generator, qs: tuple[float, float] = (5, 40)) -> Floats:
+def sine_gaussian(rate: int, random: np.random.Generator, qs: tuple[float, float] = (5, 40)) -> FloatArray:
     frequency = random.uniform(*_FREQUENCIES_HZ)
     width_s = random.uniform(*qs) / (2 * np.pi * frequency)
     times = np.arange(-int(3 * width_s * rate), int(3 * width_s * rate) + 1) / rate
@@ -41,14 +41,14 @@ def sine_gaussian(rate: int, random: np.random.Generator, qs: tuple[float, float
     )
 
 
-def ringdown(rate: int, random: np.random.Generator) -> Floats:
+def ringdown(rate: int, random: np.random.Generator) -> FloatArray:
     frequency = random.uniform(*_FREQUENCIES_HZ)
     decay_s = random.uniform(3, 20) / (np.pi * frequency)
     times = np.arange(int(6 * decay_s * rate)) / rate
     return np.asarray(np.exp(-times / decay_s) * np.sin(2 * np.pi * frequency * times))
 
 
-FAMILIES: dict[str, Callable[[int, np.random.Generator], Floats]] = {
+FAMILIES: dict[str, Callable[[int, np.random.Generator], FloatArray]] = {
     "inspiral": inspiral,
     "noise-burst": noise_burst,
     "sine-gaussian": sine_gaussian,

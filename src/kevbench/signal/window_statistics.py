@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
-from kevbench.signal.arrays import Floats, Rows, Singles
+from kevbench.signal.arrays import Float32Array, FloatArray, IndexArray
 from kevbench.signal.windows import Windows
 
 NAMES = ("mean", "min", "q25", "median", "q75", "max", "std", "variation", "skewness", "kurtosis")
@@ -23,7 +23,9 @@ def window_statistics(windows: Windows, band: int = 0) -> pd.DataFrame:
 
 
 @njit(cache=True, nogil=True)
-def _slide(series: Singles, starts: Rows, ordered: Singles, rows: Rows, table: Floats) -> None:
+def _slide(
+    series: Float32Array, starts: IndexArray, ordered: Float32Array, rows: IndexArray, table: FloatArray
+) -> None:
     length, at = len(ordered), starts[0]
     for window, start in enumerate(starts):
         for leaving in range(at, start):
@@ -42,7 +44,7 @@ def _slide(series: Singles, starts: Rows, ordered: Singles, rows: Rows, table: F
 
 
 @njit(cache=True, inline="always")
-def _rank(ordered: Singles, value: float) -> int:
+def _rank(ordered: Float32Array, value: float) -> int:
     """How many values are smaller. This search has no branch to mispredict."""
     low, size = 0, len(ordered)
     while size > 1:
@@ -53,7 +55,7 @@ def _rank(ordered: Singles, value: float) -> int:
 
 
 @njit(cache=True, inline="always")
-def _exchange(ordered: Singles, old: float, new: float) -> None:
+def _exchange(ordered: Float32Array, old: float, new: float) -> None:
     gap, place = _rank(ordered, old), _rank(ordered, new)
     # Unsigned indices spare the check for negative ones, so these loops become block moves.
     if place > gap:
@@ -67,7 +69,7 @@ def _exchange(ordered: Singles, old: float, new: float) -> None:
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"})
-def _moments(values: Singles) -> tuple[float, float, float, float]:
+def _moments(values: Float32Array) -> tuple[float, float, float, float]:
     """Taken afresh in each window: running sums would keep the rounding of a flare that has passed."""
     total = second = third = fourth = 0.0
     for index in range(len(values)):

@@ -1,4 +1,4 @@
-"""Sliding windows that are views of one series, so that memory does not grow with their overlap."""
+"""Light curves as unbroken stretches of equal bins, and sliding windows over them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,18 +8,60 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from kevbench.signal.arrays import Floats, Rows, Singles
-from kevbench.signal.curves import Stretch
+from kevbench.signal.arrays import Float32Array, FloatArray, IndexArray
+
+BIN_TOLERANCE = 1e-3
 
 _VALUES_PER_BATCH = 2_000_000
+
+
+@dataclass(frozen=True)
+class Stretch:
+    start_s: float
+    bin_s: float
+    rates: FloatArray
+    """One row an energy band."""
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.rates.shape[1] * self.bin_s)
+
+    def rebinned(self, bin_s: float) -> "Stretch":
+        """Conserves counts, but for a last part too short to fill a bin. A cut bin is shared out."""
+        ratio = bin_s / self.bin_s
+        if ratio < 1 - BIN_TOLERANCE:
+            raise ValueError(
+                f"its bins of {self.bin_s:g} s are coarser than the {bin_s:g} s that are needed."
+            )
+        if abs(ratio - round(ratio)) <= BIN_TOLERANCE:
+            whole = round(ratio)
+            bands, count = len(self.rates), self.rates.shape[1] // whole
+            return Stretch(
+                self.start_s, bin_s, self.rates[:, : count * whole].reshape(bands, count, whole).mean(axis=2)
+            )
+        old_edges = np.arange(self.rates.shape[1] + 1)
+        edges = ratio * np.arange(int(old_edges[-1] / ratio + 1e-9) + 1)
+        so_far = [np.interp(edges, old_edges, np.r_[0, np.cumsum(band)]) for band in self.rates]
+        return Stretch(self.start_s, bin_s, np.diff(so_far) / ratio)
+
+
+def stretches(starts: FloatArray, rates: FloatArray, bin_s: float) -> list[Stretch]:
+    """Cuts a curve at each gap in its sorted bin starts, and at each bin without a rate."""
+    is_known = np.isfinite(rates).all(axis=0)
+    starts, rates = starts[is_known], rates[:, is_known]
+    if not len(starts):
+        return [Stretch(0, bin_s, rates)]
+    firsts = np.flatnonzero(np.diff(starts, prepend=-np.inf) > 1.5 * bin_s)
+    parts = np.split(rates, firsts[1:], axis=1)
+    return [Stretch(float(starts[first]), bin_s, part) for first, part in zip(firsts, parts, strict=False)]
 
 
 @dataclass(frozen=True, eq=False)
 class Windows:
     """Stands for an array of shape (windows, bands, length). Indexing it copies no values."""
 
-    series: Singles
-    starts: Rows
+    series: Float32Array
+    starts: IndexArray
     length: int
 
     @classmethod
@@ -67,12 +109,12 @@ class Windows:
         """With all bands added into one."""
         return replace(self, series=self.series.sum(axis=0, keepdims=True))
 
-    def batches(self) -> Iterator[Singles]:
+    def batches(self) -> Iterator[Float32Array]:
         size = max(1, _VALUES_PER_BATCH // (self.length * len(self.series)))
         return (np.asarray(self[first : first + size]) for first in range(0, len(self), size))
 
 
-def slide(stretches: Sequence[Stretch], length: int, stride: int) -> tuple[Windows, Rows, Floats]:
+def slide(stretches: Sequence[Stretch], length: int, stride: int) -> tuple[Windows, IndexArray, FloatArray]:
     """Windows that each lie within one stretch, with that stretch's number and the window's start time."""
     sizes = np.array([stretch.rates.shape[1] for stretch in stretches])
     offsets = [np.arange(0, size - length + 1, stride) for size in sizes]

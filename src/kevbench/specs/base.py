@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from kevbench.errors import suggestion
+from kevbench.specs.imports import migrate_import_path
 
 Kind = Literal["classify", "cluster"]
 InputKind = Literal["rows", "windows", "tiles"]
 Scalar = bool | int | float | str
 Settings = dict[str, Scalar]
-ImportPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)*[.:]\w+$")]
+ImportPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)*[.:]\w+$"), AfterValidator(migrate_import_path)]
 
 
 class Section(BaseModel):

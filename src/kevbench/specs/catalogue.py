@@ -1,9 +1,10 @@
 """Finds a spec by its built-in name or by the path of a TOML file."""
 
 import tomllib
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from pydantic import ValidationError
 
@@ -15,6 +16,8 @@ from kevbench.specs.task import TaskSpec
 
 S = TypeVar("S", bound=Spec)
 Reference = str | PathLike[str]
+Methods: TypeAlias = Any
+"""A name, a TOML file or an estimator; a list of those; or a dictionary of estimators by name."""
 KINDS: tuple[type[Spec], ...] = (TaskSpec, MethodSpec, ExperimentSpec)
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -86,6 +89,34 @@ def validated(kind: type[S], content: dict[str, Any], origin: str) -> S:
 def anchored(reference: Reference) -> str:
     """A reference that means the same from any folder."""
     return str(Path(reference).expanduser().absolute()) if is_path(reference) else str(reference)
+
+
+def split_methods(methods: Methods) -> tuple[list[str], list[MethodSpec]]:
+    """The references among them, and a method for each estimator."""
+    if isinstance(methods, Mapping):
+        return [], [_method_of(estimator, str(name)) for name, estimator in methods.items()]
+    given = list(methods) if isinstance(methods, list | tuple) else [methods]
+    references = [anchored(each) for each in given if isinstance(each, str | PathLike)]
+    estimators = [each for each in given if not isinstance(each, str | PathLike)]
+    return references, [_method_of(each, type(each).__name__) for each in estimators]
+
+
+def _method_of(estimator: Any, name: str) -> MethodSpec:
+    import cloudpickle
+    from sklearn.base import clone
+
+    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+        raise InputError(f"A method is a name, a TOML file or an estimator like SVC(), not {estimator!r}.")
+    # A clone has forgotten any data that it was fitted to.
+    fresh, kind = clone(estimator, safe=False), type(estimator)
+    return MethodSpec(
+        name=f"{name} (own)" if name in {method.name for method in builtins(MethodSpec)} else name,
+        kind="classify"
+        if hasattr(fresh, "predict_proba") or not hasattr(fresh, "fit_predict")
+        else "cluster",
+        estimator=f"{kind.__module__}.{kind.__name__}",
+        pickled=cloudpickle.dumps(fresh),
+    )
 
 
 def _builtin_paths(kind: type[Spec]) -> dict[str, Path]:

@@ -9,6 +9,24 @@ from typing import Any
 
 from kevbench.errors import InputError, suggestion
 
+# Released task files, results and models hold import paths. These modules have moved since.
+_MOVED_MODULES = {
+    "kevbench.tracks.bursts.noise": "kevbench.tracks.bursts.injections",
+    "kevbench.tracks.compact.features": "kevbench.tracks.compact.photons",
+    "kevbench.tracks.compact.monitor_reader": "kevbench.tracks.compact.monitors",
+    "kevbench.tracks.own.series": "kevbench.userdata.series",
+    "kevbench.tracks.own.table": "kevbench.userdata.table",
+    "kevbench.tracks.sources.reader": "kevbench.tracks.sources.catalogue",
+    "kevbench.tracks.states.features": "kevbench.tracks.states.outbursts",
+    "kevbench.tracks.variability.timeline": "kevbench.tracks.variability.reader",
+}
+
+
+def migrate_import_path(import_path: str) -> str:
+    """Return where the object that a stored `import_path` names is found today."""
+    module_name, _, name = import_path.replace(":", ".").rpartition(".")
+    return f"{_MOVED_MODULES[module_name]}:{name}" if module_name in _MOVED_MODULES else import_path
+
 
 def load_object(import_path: str, folder: Path | None) -> Any:
     """The object named `module:name` or `module.name`. Modules in `folder` come before installed ones."""

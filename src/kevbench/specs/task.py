@@ -77,6 +77,8 @@ class OwnData(Section):
     label: str
     group: str
     drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    """Columns that are features, whatever they look like."""
     trust: tuple[str, ...] = ()
     """Columns that the audit takes for honest measurements."""
     sky_radius_deg: float = Field(1.0, gt=0, le=30)

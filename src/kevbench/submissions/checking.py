@@ -8,12 +8,12 @@ import pandas as pd
 
 from kevbench.errors import InputError
 from kevbench.evaluation.scorer import Scorer, load_scorer
+from kevbench.protocol.task_data import TaskData
 from kevbench.reporting.standings import Result
-from kevbench.runner.digests import digest_of_bytes
-from kevbench.runner.records import CellRecord, Entry, TaskFacts
-from kevbench.runner.task_data import TaskData
 from kevbench.specs.catalogue import validated
 from kevbench.specs.method import MethodSpec
+from kevbench.store.digests import digest_of_bytes
+from kevbench.store.records import CellRecord, Entry, TaskFacts
 from kevbench.submissions.format import Submitted, unpacked
 from kevbench.submissions.official import official, place_of
 

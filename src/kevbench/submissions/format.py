@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from pydantic import Field, NonNegativeInt, ValidationError
 
 from kevbench.errors import InputError
-from kevbench.runner.digests import digest_of
-from kevbench.runner.records import Record
 from kevbench.specs.base import Settings
+from kevbench.store.digests import digest_of
+from kevbench.store.records import Record
 
 FORMAT = 1
 MANIFEST, CODE, RERUNS = "submission.json", "code", "reruns.json"

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from kevbench.errors import InputError, suggestion
-from kevbench.runner.digests import digest_of, digest_of_bytes
-from kevbench.runner.plan import make_plan
-from kevbench.runner.task_data import TaskData
+from kevbench.execution.plan import make_plan
+from kevbench.protocol.task_data import TaskData
 from kevbench.signal.windows import Windows
 from kevbench.specs.base import Settings
 from kevbench.specs.catalogue import builtins, find, parts_of
 from kevbench.specs.experiment import ExperimentSpec
 from kevbench.specs.task import TaskSpec
+from kevbench.store.digests import digest_of, digest_of_bytes
 
 Place = tuple[str, str]
 """A task's name, and its settings as text."""

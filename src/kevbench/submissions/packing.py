@@ -1,5 +1,6 @@
 """Makes a submission from a results folder, or from predictions that were made elsewhere."""
 
+import logging
 import re
 import shutil
 from collections.abc import Iterator, Sequence
@@ -9,17 +10,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from kevbench.errors import InputError, blaming
+from kevbench.errors import InputError, error_context
 from kevbench.io.atomic import write_bytes, write_text
-from kevbench.io.columns import find_column, numbers, required_column
-from kevbench.io.messages import say
-from kevbench.io.names import spelling_key
-from kevbench.io.tables import read_table
-from kevbench.runner.digests import digest_of, digest_of_bytes, digest_of_file
-from kevbench.runner.records import Entry
-from kevbench.runner.store import DamagedError, Store
-from kevbench.runner.task_data import TaskData
+from kevbench.io.tables.columns import find_column, numbers, required_column
+from kevbench.io.tables.files import read_table
+from kevbench.io.tables.names import spelling_key
+from kevbench.protocol.task_data import TaskData
 from kevbench.specs.base import Settings
+from kevbench.store.digests import digest_of, digest_of_bytes, digest_of_file
+from kevbench.store.records import Entry
+from kevbench.store.results import DamagedError, Store
 from kevbench.submissions.checking import aligned, scorer_for
 from kevbench.submissions.format import (
     CODE,
@@ -33,6 +33,8 @@ from kevbench.submissions.format import (
 )
 from kevbench.submissions.official import Place, official, official_tasks, place_of
 
+logger = logging.getLogger(__name__)
+
 
 class Packed(NamedTuple):
     entry: Submitted
@@ -44,12 +46,12 @@ def from_store(store: Store, entries: Sequence[Entry]) -> Iterator[Packed]:
         try:
             yield _from_entry(store, entry)
         except (InputError, DamagedError) as error:
-            say(f"Left out {entry.method} on {entry.task.name}: {error}")
+            logger.info(f"Left out {entry.method} on {entry.task.name}: {error}")
 
 
 def from_file(path: Path, task: str, settings: Settings, method: str) -> Packed:
     data = official(place := place_of(task, settings)).data
-    with blaming(path):
+    with error_context(path):
         given = read_table(path, ("id", "label", "cluster"))
         table = _outside_table(given, data)
         return _packed(place, table, method=method, spec=None, trials=0, seed=0, versions={}, folds=[])

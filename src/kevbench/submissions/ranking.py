@@ -7,9 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from kevbench.errors import InputError
-from kevbench.reporting.best_lists import best_list_sections
 from kevbench.reporting.leaderboard import Leaderboard
-from kevbench.reporting.sections import Section, Table, section
+from kevbench.reporting.sections import Section, Table, best_list_sections, section
 from kevbench.reporting.standings import Board
 from kevbench.submissions.format import MANIFEST, submissions_in
 from kevbench.submissions.official import official_tasks, places_of

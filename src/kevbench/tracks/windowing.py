@@ -6,9 +6,8 @@ import pandas as pd
 
 from kevbench.dataset import Dataset, FileSamples
 from kevbench.errors import InputError, TooShortError
-from kevbench.io.series import Series
-from kevbench.signal.curves import Stretch
-from kevbench.signal.windows import Windows, slide
+from kevbench.io.astro.series import Series
+from kevbench.signal.windows import Stretch, Windows, slide
 from kevbench.specs.base import Settings
 
 MIN_BINS, MAX_BINS = 16, 65_536

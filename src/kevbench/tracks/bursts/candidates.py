@@ -8,9 +8,9 @@ from pydantic import PositiveFloat
 
 from kevbench.dataset import FileSamples, Prediction
 from kevbench.errors import InputError
-from kevbench.io.strain import holds_strain, opened_strain
-from kevbench.io.tables import check_size
-from kevbench.io.triggers import read_triggers
+from kevbench.io.astro.strain import holds_strain, opened_strain
+from kevbench.io.astro.triggers import read_triggers
+from kevbench.io.tables.files import check_size
 from kevbench.signal.tiles import COLUMNS, without_overlaps
 from kevbench.specs.base import Settings
 from kevbench.tracks.bursts.figures import map_figure

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from kevbench.drawing import COLOURS, new_figure, plain
+from kevbench.plotting import COLOURS, new_figure, plain
 from kevbench.signal.tiles import COLUMNS, bandwidths
 
 _CLUSTERS_COLOURED = 6

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from kevbench.errors import InputError
-from kevbench.io.strain import Strain
-from kevbench.signal.arrays import Flags, Floats
-from kevbench.signal.qtransform import Search, loud_tiles, transform
+from kevbench.io.astro.strain import Strain
+from kevbench.signal.arrays import BoolArray, FloatArray
+from kevbench.signal.qtransform import EDGE_S, Search, loud_tiles, transform, whiten
 from kevbench.signal.tiles import TIME, without_overlaps
-from kevbench.signal.whitening import EDGE_S, whiten
 from kevbench.specs.base import Settings
 
 BLOCK_S, SHORTEST_S = 32, 8
@@ -25,7 +24,7 @@ def search_of(settings: Settings, rate: int) -> Search:
     return search
 
 
-def strain_tiles(strain: Strain, settings: Settings) -> tuple[Floats, list[str]]:
+def strain_tiles(strain: Strain, settings: Settings) -> tuple[FloatArray, list[str]]:
     """Tiles with GPS times, and notes on what was searched."""
     search, faults = search_of(settings, strain.rate), strain.faults()
     lost = {reason: int(flags.sum()) for reason, flags in faults.items() if flags.any()}
@@ -54,7 +53,7 @@ def strain_tiles(strain: Strain, settings: Settings) -> tuple[Floats, list[str]]
     return tiles, notes + [f"Left out {seconds} s that are {reason}." for reason, seconds in lost.items()]
 
 
-def good_segments(faults: dict[str, Flags]) -> list[list[int]]:
+def good_segments(faults: dict[str, BoolArray]) -> list[list[int]]:
     """The first second of each, and the second after its last."""
     changes = np.diff(~np.any(list(faults.values()), axis=0), prepend=False, append=False)
     return list(np.flatnonzero(changes).reshape(-1, 2).tolist())

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kevbench.evaluation.scorer import Artifacts, Scorer, Scores
-from kevbench.signal.arrays import Flags, Floats
+from kevbench.signal.arrays import BoolArray, FloatArray
 
 BACKGROUND = "background"
 FALSE_ALARMS_PER_S = 0.02
@@ -43,7 +43,7 @@ class BurstScores(Scorer):
             for kind, rows in self._injections.groupby(keys, observed=True).indices.items():
                 self._kinds["/" + "/".join(map(str, np.atleast_1d(kind)))] = rows
 
-    def weighted(self, weights: Floats) -> Scores:
+    def weighted(self, weights: FloatArray) -> Scores:
         counts = weights[:, self._injections["group"]]
         found = self._injections["statistic"].to_numpy() > self._thresholds(weights, TUNING_RATES)[..., None]
         scores = {"mean_efficiency": _mean(found.mean(axis=0), counts)}
@@ -59,7 +59,7 @@ class BurstScores(Scorer):
         return scores
 
     @property
-    def group_sizes(self) -> Floats:
+    def group_sizes(self) -> FloatArray:
         return np.asarray(self._background_s, float)
 
     def artifacts(self, title: str) -> Artifacts:
@@ -89,7 +89,7 @@ class BurstScores(Scorer):
             ),
         }
 
-    def _clusters(self, is_signal: Flags) -> pd.DataFrame:
+    def _clusters(self, is_signal: BoolArray) -> pd.DataFrame:
         rows = np.flatnonzero(self.predictions["cluster"] >= 0)
         energy = self.truth["energy"].to_numpy(float)[rows]
         tiles = pd.DataFrame(
@@ -106,7 +106,7 @@ class BurstScores(Scorer):
         statistics = clusters["energy"] if given is None else given.iloc[rows].groupby(keys).max()
         return clusters.assign(statistic=statistics).reset_index(names=["episode", "cluster"])
 
-    def _thresholds(self, weights: Floats, rates: Floats) -> Floats:
+    def _thresholds(self, weights: FloatArray, rates: FloatArray) -> FloatArray:
         """For each rate and row of weights, the statistic that no more false alarms than allowed exceed."""
         allowed = np.floor(np.outer(rates, weights @ self._background_s) + 1e-4)
         loudest = self._alarms.groupby("group").head(int(allowed.max()) + 1)
@@ -130,5 +130,5 @@ def _recovered(injections: pd.DataFrame, clusters: pd.DataFrame) -> pd.DataFrame
     )
 
 
-def _mean(values: Floats, counts: Floats) -> Floats:
+def _mean(values: FloatArray, counts: FloatArray) -> FloatArray:
     return np.asarray((values * counts).sum(axis=1) / counts.sum(axis=1).clip(1e-9))

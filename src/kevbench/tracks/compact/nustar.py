@@ -1,5 +1,6 @@
 """A task from a list of NuSTAR observations, whose cleaned event files come from HEASARC."""
 
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,16 +8,16 @@ from pathlib import Path
 import pandas as pd
 
 from kevbench.dataset import Dataset
-from kevbench.errors import InputError, blaming
-from kevbench.io.columns import required_column
-from kevbench.io.download import cache_folder
-from kevbench.io.messages import say
-from kevbench.io.names import one_spelling
-from kevbench.io.resuming import download
-from kevbench.io.series import read_series
-from kevbench.io.tables import read_table
+from kevbench.errors import InputError, error_context
+from kevbench.io.astro.series import read_series
+from kevbench.io.download import cache_folder, download
+from kevbench.io.tables.columns import required_column
+from kevbench.io.tables.files import read_table
+from kevbench.io.tables.names import one_spelling
 from kevbench.specs.base import Settings
 from kevbench.tracks.compact.photons import Observation, binning_of, observations_dataset
+
+logger = logging.getLogger(__name__)
 
 HEASARC = "https://heasarc.gsfc.nasa.gov/FTP/nustar/data/obs"
 EXAMPLE = Path(__file__).with_name("paper_targets.csv")
@@ -30,7 +31,7 @@ def build(settings: Settings, files: dict[str, Path]) -> Dataset:
             f"targets, copy {EXAMPLE} and fill in their ObsIDs."
         )
     path = Path(str(settings["observations"])).expanduser()
-    with blaming(path):
+    with error_context(path):
         listed = _read_list(path)
     if not (observations := list(_observations(listed, settings))):
         raise InputError(f"None of the observations in {path} could be used.")
@@ -43,7 +44,7 @@ def _read_list(path: Path) -> pd.DataFrame:
     if listed["obsid"].isna().all():
         raise InputError("it has no ObsID. Look the objects up in HEASARC's catalogue numaster.")
     if waiting := sorted(set(listed["object"].dropna()) - set(listed.dropna(subset="obsid")["object"])):
-        say(f"No ObsID is given for {', '.join(waiting)}.")
+        logger.info(f"No ObsID is given for {', '.join(waiting)}.")
     listed = listed.dropna(subset="obsid").drop_duplicates()
     for is_wrong, fault in (
         (~listed["obsid"].str.fullmatch(r"[0-9]{11}"), "is not an ObsID of 11 digits"),
@@ -64,9 +65,9 @@ def _observations(listed: pd.DataFrame, settings: Settings) -> Iterator[Observat
             file = f"nu{obsid}{module}01_cl.evt.gz"
             path = cache_folder() / "nustar" / file
             if not download(f"{archive}/{obsid[1:3]}/{obsid[0]}/{obsid}/event_cl/{file}", path):
-                say(f"Left out {file} of {name}: the archive does not have it.")
+                logger.info(f"Left out {file} of {name}: the archive does not have it.")
                 continue
             try:
                 yield Observation(f"{obsid}{module}", label, name, read_series(path, binning).stretches)
             except InputError as error:
-                say(f"Left out {path} of {name}: {error}")
+                logger.info(f"Left out {path} of {name}: {error}")

@@ -1,4 +1,4 @@
-"""The paper's pipeline from photon lists to windows, for simulated and real events alike."""
+"""The paper's pipeline from photon lists to windows and their statistics."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,15 +11,19 @@ from pydantic import FiniteFloat, PositiveFloat
 from scipy.ndimage import uniform_filter1d
 
 from kevbench.dataset import Dataset, FileSamples
-from kevbench.io.events import region_of
-from kevbench.io.series import Binning, read_series
-from kevbench.signal.curves import Stretch
+from kevbench.io.astro.events import region_of
+from kevbench.io.astro.series import Binning, read_series
+from kevbench.signal.curve_features import fourier_features
 from kevbench.signal.events import ALL_ENERGIES
+from kevbench.signal.window_statistics import window_statistics
+from kevbench.signal.windows import Stretch, Windows
 from kevbench.specs.base import Settings
 from kevbench.tracks.windowing import file_windows, windows_dataset
 
 # One bin holds too few photons for a colour.
 _BINS_PER_COLOUR = 64
+
+_LEVELS = ["min", "q25", "median", "q75", "max"]
 
 
 class Observation(NamedTuple):
@@ -72,3 +76,16 @@ def _with_colour(stretch: Stretch) -> Stretch:
     total, hard = uniform_filter1d(stretch.rates, _BINS_PER_COLOUR, axis=1)
     share = np.divide(hard, total, out=np.zeros_like(hard), where=total > 1e-9)
     return replace(stretch, rates=np.stack([stretch.rates[0], share]))
+
+
+def features(windows: Windows, settings: Settings) -> pd.DataFrame:
+    """The first band is the intensity. Any other is a colour, and gives its own ten statistics."""
+    table, chosen = window_statistics(windows), settings["features"]
+    if chosen == "brightness-free":
+        level = table.pop("mean").abs().replace(0, np.nan)
+        table[_LEVELS] = table[_LEVELS].div(level, axis=0).fillna(0)
+        table = table.drop(columns="std").rename(columns={name: f"{name}/mean" for name in _LEVELS})
+    if chosen != "paper":
+        table = table.join(fourier_features(windows))
+    colours = (window_statistics(windows, n).add_prefix(f"colour{n}_") for n in range(1, len(windows.series)))
+    return pd.concat([table, *colours], axis=1)

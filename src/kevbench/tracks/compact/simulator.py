@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from kevbench.dataset import Dataset
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 from kevbench.signal.events import Events
 from kevbench.specs.base import Settings
 from kevbench.tracks.compact.photons import Observation, binning_of, observations_dataset
@@ -57,13 +57,13 @@ def observe(label: str, random: np.random.Generator) -> Events:
     return Events(np.r_[source, background], np.concatenate(energies, dtype=np.float32), good_times)
 
 
-def _red_noise(seconds: int, slope: float, rms: float, random: np.random.Generator) -> Floats:
+def _red_noise(seconds: int, slope: float, rms: float, random: np.random.Generator) -> FloatArray:
     """Log-normal with a mean of 1, and power that falls as the frequency to the power of minus `slope`."""
     amplitudes = np.r_[0, fft.rfftfreq(seconds)[1:] ** (-slope / 2)]
     wander = fft.irfft(amplitudes * (random.normal(size=(len(amplitudes), 2)) @ [1, 1j]), seconds)
     return np.asarray(np.exp(rms * wander / wander.std() - rms**2 / 2))
 
 
-def _arrivals(rates: Floats, random: np.random.Generator) -> Floats:
+def _arrivals(rates: FloatArray, random: np.random.Generator) -> FloatArray:
     seconds = np.repeat(np.arange(len(rates)), random.poisson(rates))
     return np.asarray(seconds + random.random(len(seconds)))

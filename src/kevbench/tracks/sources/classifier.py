@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from kevbench.estimators.ensemble import PooledEnsemble
-from kevbench.signal.arrays import Floats
-from kevbench.tracks.sources.physics import physical_features
+from kevbench.signal.arrays import FloatArray
+from kevbench.tracks.sources.features import physical_features
 
 
 class SourceEnsemble(PooledEnsemble):
@@ -14,5 +14,5 @@ class SourceEnsemble(PooledEnsemble):
     Saved models depend on those features and their order: to change them, add a class.
     """
 
-    def _table(self, X: pd.DataFrame) -> Floats:
+    def _table(self, X: pd.DataFrame) -> FloatArray:
         return np.asarray(physical_features(X), float)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from kevbench.tracks.sources.columns import MAGNITUDES
+from kevbench.tracks.sources.features import MAGNITUDES
 
 
 class Population(NamedTuple):

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kevbench.drawing import COLOURS, new_figure, plain
+from kevbench.plotting import COLOURS, new_figure, plain
 from kevbench.tracks.states.diagnostics import suggested_count
 
 _MARKERS = "osD^vP"

@@ -1,13 +1,17 @@
-"""Five black-hole outbursts seen by MAXI, and the state of each day."""
+"""Flux and hardness from an all-sky monitor's bands, and five labelled outbursts seen by MAXI."""
 
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from kevbench.dataset import Dataset
 from kevbench.specs.base import Settings
-from kevbench.tracks.states.monitor import MAXI_COLUMNS, Band, maxi_detections, observations
 from kevbench.tracks.states.outbursts import outburst_dataset
+
+DETECTION_SIGMA = 3
+MAXI_COLUMNS = ("mjd", "2-20", "2-20 err", "2-4", "2-4 err", "4-10", "4-10 err", "10-20", "10-20 err")
 
 # State, first MJD and the MJD at which it has ended. The task's card credits each source.
 INTERVALS = {
@@ -45,6 +49,39 @@ INTERVALS = {
         ("soft", 58074.00, 58224.00),
     ),
 }
+
+
+class Band(NamedTuple):
+    flux: pd.Series
+    error: pd.Series
+
+    def plus(self, other: "Band") -> "Band":
+        return Band(self.flux + other.flux, np.hypot(self.error, other.error))
+
+    @property
+    def is_detected(self) -> pd.Series:
+        return self.flux > DETECTION_SIGMA * self.error
+
+
+def observations(mjd: pd.Series, total: Band, soft: Band, hard: Band) -> pd.DataFrame:
+    hardness = hard.flux / soft.flux
+    return pd.DataFrame(
+        {
+            "mjd": mjd,
+            "flux": total.flux,
+            "flux_err": total.error,
+            "hardness": hardness,
+            "hardness_err": np.hypot(hard.error, hardness * soft.error) / soft.flux,
+        }
+    )
+
+
+def maxi_detections(curve: pd.DataFrame) -> pd.DataFrame:
+    """The days of a standard MAXI curve on which the source was detected, with hardness as 4-10 / 2-4 keV."""
+    total, soft, hard = (Band(curve[band], curve[f"{band} err"]) for band in ("2-20", "2-4", "4-10"))
+    return observations(curve["mjd"], total, soft, hard)[
+        total.is_detected & (soft.flux > 0) & (hard.flux > 0)
+    ]
 
 
 def build(settings: Settings, files: dict[str, Path]) -> Dataset:

@@ -1,14 +1,24 @@
-"""Joins outbursts into a data set in which each is clustered by itself."""
+"""Outbursts: finding them in a long light curve, and joining them into a data set."""
 
+import math
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import pandas as pd
 
 from kevbench.dataset import Dataset
 from kevbench.specs.base import Settings
-from kevbench.tracks.states.features import features
 
 FEATURE_PREFIX = "feature/"
+
+_ALL = ("mjd", "flux", "hardness", "photon_index", "disk_temperature", "qpo", "instrument")
+FEATURE_SETS = {"all": _ALL, "no-mjd": _ALL[1:], "observables": _ALL[:3], "hid": _ALL[1:3]}
+
+_VOTING_DAYS = 9
+# Longer than a source stays hidden by the Sun.
+_LONGEST_GAP_DAYS = 120
+_SHORTEST_QUIET_SPELL = 20
+_FEWEST_DETECTIONS = 10
 
 
 def outburst_dataset(
@@ -30,3 +40,30 @@ def outburst_dataset(
     )
     truth["has_intermediate_labels"] = ~table["group"].isin(without_intermediate_labels)
     return Dataset(inputs, truth, metadata)
+
+
+def features(observations: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    present = [name for name in FEATURE_SETS[str(settings["features"])] if name in observations]
+    return pd.get_dummies(observations[present], dtype=float)
+
+
+class Range(NamedTuple):
+    start: int
+    stop: int
+    peak_flux: float
+
+
+def outburst_ranges(days: pd.DataFrame, is_detected: pd.Series) -> list[Range]:
+    """Stretches in which most observations are detections, parted by a quiet spell or a long gap."""
+    days = days.sort_values("mjd", kind="stable")
+    detected = is_detected[days.index]
+    is_active = detected & (detected.rolling(_VOTING_DAYS, center=True, min_periods=1).mean() > 0.5)
+    active = days.assign(quiet_so_far=(~is_active).cumsum())[is_active]
+    is_first = (active["mjd"].diff() > _LONGEST_GAP_DAYS) | (
+        active["quiet_so_far"].diff() >= _SHORTEST_QUIET_SPELL
+    )
+    return [
+        Range(math.floor(part["mjd"].min()), math.floor(part["mjd"].max()) + 1, part["flux"].max())
+        for _, part in active.groupby(is_first.cumsum())
+        if len(part) >= _FEWEST_DETECTIONS
+    ]

@@ -7,11 +7,11 @@ import pandas as pd
 
 from kevbench.dataset import Prediction
 from kevbench.estimators.state_sequence import StateSequence
-from kevbench.io.dates import calendar_date
+from kevbench.io.tables.quantities import calendar_date
 from kevbench.specs.base import Settings
 from kevbench.tracks.states.diagnostics import elbow_curve, suggested_count, variance_ratios
-from kevbench.tracks.states.features import features
 from kevbench.tracks.states.figures import guides_figure, states_figure
+from kevbench.tracks.states.outbursts import features
 
 _MOST_TRANSITIONS_LISTED = 40
 

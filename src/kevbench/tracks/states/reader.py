@@ -11,12 +11,12 @@ from pydantic import Field
 from kevbench.dataset import FileSamples
 from kevbench.errors import InputError
 from kevbench.estimators.state_sequence import MIN_OBSERVATIONS
-from kevbench.io.columns import find_any_column, name_key, normalised, numbers, placeholders
-from kevbench.io.dates import calendar_date, to_mjd
-from kevbench.io.tables import read_table
+from kevbench.io.tables.columns import find_any_column, name_key, normalised, numbers, placeholders
+from kevbench.io.tables.files import read_table
+from kevbench.io.tables.quantities import calendar_date, to_mjd
 from kevbench.specs.base import Settings
-from kevbench.tracks.states.monitor import MAXI_COLUMNS, maxi_detections
-from kevbench.tracks.states.ranges import outburst_ranges
+from kevbench.tracks.states.maxi import MAXI_COLUMNS, maxi_detections
+from kevbench.tracks.states.outbursts import outburst_ranges
 
 MAX_OBSERVATIONS = 200_000
 # A hard state is harder than the Crab, which is about 0.7 in MAXI's bands. Absorption only raises that.

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 
 from kevbench.dataset import Dataset
 from kevbench.specs.base import Settings
-from kevbench.tracks.states.monitor import DETECTION_SIGMA, Band, observations
+from kevbench.tracks.states.maxi import DETECTION_SIGMA, Band, observations
 from kevbench.tracks.states.outbursts import outburst_dataset
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from kevbench.dataset import Dataset
 from kevbench.errors import InputError
-from kevbench.signal.curves import Stretch, stretches
+from kevbench.signal.windows import Stretch, stretches
 from kevbench.specs.base import Settings
 from kevbench.tracks.variability.windowing import mcrab_dataset
 

@@ -1,17 +1,20 @@
-"""Reads a user's light curve or event file for `predict`, and slides the model's window along it."""
+"""`predict` for this track: a light curve or event file as windows, and their classes along time."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
 from pydantic import FiniteFloat, PositiveFloat
 
 from kevbench.dataset import FileSamples
 from kevbench.errors import InputError
-from kevbench.io.events import region_of
-from kevbench.io.light_curves import TextLayout
-from kevbench.io.series import Binning, read_series
+from kevbench.io.astro.events import region_of
+from kevbench.io.astro.light_curves import TextLayout
+from kevbench.io.astro.series import Binning, read_series
+from kevbench.plotting import COLOURS, new_figure, plain
 from kevbench.signal.windows import Windows
 from kevbench.specs.base import Settings
 from kevbench.tracks.variability.windowing import in_mcrab
@@ -19,6 +22,8 @@ from kevbench.tracks.windowing import file_windows
 
 # Far below any source whose class can be seen, so the units must be wrong.
 _FAINTEST_MCRAB = 0.01
+
+_MARKERS = "os^"
 
 
 def read(
@@ -51,3 +56,41 @@ def read(
             f"Took 1 Crab as {settings['crab_rate']:g} counts/s. If it is not, use --set crab_rate=..."
         )
     return FileSamples(windows, samples.carried.assign(mcrab=levels), notes=notes)
+
+
+def timeline(windows: pd.DataFrame) -> dict[str, Figure]:
+    """The brightness of each window above a lane for each class."""
+    time, time_label = _time_axis(windows)
+    classes = [name.removeprefix("p_") for name in windows if name.startswith("p_")] or sorted(
+        set(windows["label"])
+    )
+    figure = new_figure("Variability class of each window", 11, 3.6 + 0.22 * len(classes))
+    curve, lanes = figure.subplots(2, sharex=True, height_ratios=(3, 0.22 * len(classes)))
+    for lane, name in enumerate(classes):
+        chosen = windows["label"] == name
+        style = {
+            "color": COLOURS[lane % 7],
+            "marker": _MARKERS[lane // 7 % 3],
+            "markersize": 4,
+            "linestyle": "",
+        }
+        curve.plot(time[chosen], windows["mcrab"][chosen], **style)
+        lanes.plot(time[chosen], np.full(chosen.sum(), lane), **style)
+    curve.set(ylabel="mean intensity (mCrab)")
+    lanes.set(xlabel=time_label, ylabel="class", ylim=(len(classes) - 0.5, -0.5))
+    lanes.set_yticks(range(len(classes)), map(plain, classes))
+    lanes.grid(axis="y", alpha=0.3)
+    lanes.ticklabel_format(axis="x", useOffset=False, style="plain")
+    return {"timeline": figure}
+
+
+def _time_axis(windows: pd.DataFrame) -> tuple[pd.Series, str]:
+    if "mjd" in windows and windows["mjd"].notna().all():
+        return windows["mjd"], "MJD"
+    middle = (windows["t_start"] + windows["t_stop"]) / 2
+    if "file" not in windows:
+        return middle - windows["t_start"].min(), "time since the first window began (s)"
+    by_file = windows.groupby("file", sort=False)
+    first, last = by_file["t_start"].min(), by_file["t_stop"].max()
+    shifts = (last - first).cumsum() - last
+    return middle + windows["file"].map(shifts), "time with the files laid end to end (s)"

@@ -6,7 +6,7 @@ import numpy as np
 
 from kevbench.evaluation.classification import PooledClassification
 from kevbench.evaluation.scorer import Scores
-from kevbench.signal.arrays import Floats
+from kevbench.signal.arrays import FloatArray
 
 _QUIET = ("I", "IX")
 _METRIC = "confusion_I_IX"
@@ -18,7 +18,7 @@ class QuietClassScores(PooledClassification):
     headline: ClassVar[tuple[str, ...]] = ("accuracy", "f1", _METRIC)
     losses: ClassVar[frozenset[str]] = PooledClassification.losses | {_METRIC}
 
-    def weighted(self, weights: Floats) -> Scores:
+    def weighted(self, weights: FloatArray) -> Scores:
         actual, predicted = self.truth["label"], self.predictions["label"]
         is_quiet = actual.isin(_QUIET)
         is_swapped = is_quiet & predicted.isin(_QUIET) & (predicted != actual)

@@ -8,8 +8,7 @@ import pandas as pd
 
 from kevbench.dataset import Dataset
 from kevbench.signal.curve_features import window_features
-from kevbench.signal.curves import Stretch
-from kevbench.signal.windows import Windows
+from kevbench.signal.windows import Stretch, Windows
 from kevbench.specs.base import Settings
 from kevbench.tracks.windowing import windows_dataset
 

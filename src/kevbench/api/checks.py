@@ -1,0 +1,68 @@
+"""Checks of a task's data: the audit for leaks, and labels that are probably wrong."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from kevbench.api.own_data import Data, one_task
+from kevbench.auditing.findings import Audit
+from kevbench.auditing.run import audit_of
+from kevbench.errors import InputError, suggestion
+from kevbench.evaluation.label_checks import suspect_labels
+from kevbench.protocol.task_data import TaskData
+from kevbench.reporting.standings import make_boards
+from kevbench.specs.base import Scalar
+from kevbench.specs.catalogue import Reference, find
+from kevbench.specs.task import TaskSpec
+from kevbench.store.results import Store
+
+logger = logging.getLogger(__name__)
+
+
+def audit(
+    task: Reference | None = None,
+    *,
+    data: "Data | None" = None,
+    label: str | None = None,
+    group: str | None = None,
+    drop: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
+    settings: Mapping[str, Scalar] | None = None,
+) -> Audit:
+    """Every check, on a task or on a table as `run` takes it. `leaks` is empty if it passes."""
+    with one_task(task, data, label, group, drop, keep, settings) as reference:
+        spec = find(TaskSpec, reference)
+        return audit_of(TaskData(spec, spec.resolve(settings or {})), with_probes=True)
+
+
+def suspects(
+    task: str, results: str | PathLike[str] = "results", *, method: str | None = None, settings: str = ""
+) -> pd.DataFrame:
+    """A task's samples, the most suspect label first, by a method's stored out-of-fold probabilities.
+
+    The default method is the one with the lowest log loss. `settings` is as in `scores.csv`.
+    """
+    store = Store(Path(results))
+    entries = [entry for entry in store.entries() if entry.task.kind == "classify" and not entry.is_control]
+    for noun, wanted, key in (
+        ("task", task, "task.name"),
+        ("settings", settings, "settings_text"),
+        ("method", method, "method"),
+    ):
+        have = [attrgetter(key)(entry) for entry in entries]
+        if wanted is not None and wanted not in have:
+            raise InputError(
+                f"{results} has no classifier with the {noun} '{wanted}'. {suggestion(wanted, have)}"
+            )
+        entries = [entry for entry, value in zip(entries, have, strict=True) if wanted in (None, value)]
+    (board,) = make_boards(store, entries)
+    usable = [result for result in board.results if "log_loss" in result.scorer.overall]
+    if not usable:
+        raise InputError(f"No finished method on {board.title} gave probabilities, which this needs.")
+    best = min(usable, key=lambda result: result.scorer.overall["log_loss"])
+    logger.info(f"Judged by {best.entry.method} on {board.title}.")
+    return suspect_labels(best.scorer.predictions, best.scorer.truth)

@@ -1,0 +1,1 @@
+"""Checks that a task's score is not inflated by a leak."""

@@ -1,1 +1,0 @@
-"""Checks that a task's score is not bought with a leak."""

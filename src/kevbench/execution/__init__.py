@@ -1,0 +1,1 @@
+"""Running a benchmark: the plan, its cells, local workers and Dask."""

@@ -1,0 +1,36 @@
+"""A worker's process: it runs one cell after another, and dies with the process that started it."""
+
+import contextlib
+import os
+import signal
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+
+def main(channel: int, lifeline: int) -> None:
+    _guard(channel, lifeline)
+    with contextlib.suppress(OSError):
+        # If the system runs out of memory all the same, it should pick a worker and not the parent.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    # Imported now, so that it does not count against the first cell's time-out.
+    from kevbench.execution.cell import run_cell
+
+    connection, inputs = Connection(channel), None
+    with contextlib.suppress(EOFError, ConnectionError):
+        connection.send(None)
+        while True:
+            cell, new_inputs = connection.recv()
+            inputs = inputs if new_inputs is None else new_inputs
+            connection.send(run_cell(cell, inputs, connection.recv(), connection.send))
+
+
+def _guard(channel: int, lifeline: int) -> None:
+    """A tiny process waits for the parent's end of a pipe to close, and then kills the whole group.
+
+    A thread could not, since compiled code may never give up the interpreter.
+    """
+    if os.fork() == 0:
+        os.close(channel)
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+    os.close(lifeline)

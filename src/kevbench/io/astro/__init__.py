@@ -1,0 +1,1 @@
+"""Readers of event files, light curves, strain and triggers."""

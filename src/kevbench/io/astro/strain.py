@@ -1,0 +1,175 @@
+"""Strain from GWOSC's HDF5 or text, or gwpy's. It stays on disk, and is read a piece at a time."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from kevbench.errors import InputError
+from kevbench.io.tables.quantities import factor
+from kevbench.io.tables.text import opened_text
+from kevbench.signal.arrays import BoolArray, FloatArray
+
+_REQUIRED_FLAGS = ("DATA", "BURST_CAT1", "BURST_CAT2")
+_AXES = (("Xstart", "Xspacing"), ("x0", "dx"))
+_SAMPLES_PER_READ = 2**20
+_HEADER_LINES = 20
+_GWOSC_RATE, _GWOSC_START = re.compile(r"(\d+) samples per second"), re.compile(r"starting GPS ([\d.]+)")
+_SLOWEST_RATE = 64
+
+
+@dataclass(frozen=True)
+class Strain:
+    samples: Any
+    start_gps: float
+    rate: int
+    passes_flags: BoolArray
+    """For each whole second."""
+
+    def read(self, first_s: int, seconds: int) -> FloatArray:
+        return np.asarray(self.samples[first_s * self.rate : (first_s + seconds) * self.rate], float)
+
+    def faults(self) -> dict[str, BoolArray]:
+        """The seconds that cannot be used, by reason."""
+        seconds, step = len(self.passes_flags), max(1, _SAMPLES_PER_READ // self.rate)
+        low, high = np.empty((2, seconds))
+        for first in range(0, seconds, step):
+            by_second = self.read(first, min(step, seconds - first)).reshape(-1, self.rate)
+            low[first : first + step], high[first : first + step] = (
+                by_second.min(axis=1),
+                by_second.max(axis=1),
+            )
+        is_known = np.isfinite(low) & np.isfinite(high)
+        is_flat = is_known & (low == high)
+        return {
+            "NaN": ~is_known,
+            "zero or constant": is_flat,
+            "flagged as bad": is_known & ~is_flat & ~self.passes_flags,
+        }
+
+
+def holds_strain(path: Path) -> bool:
+    if h5py.is_hdf5(path):
+        with opened_hdf5(path) as file:
+            return bool(_series_in(file))
+    return _text_axis(path) is not None
+
+
+@contextmanager
+def opened_hdf5(path: Path) -> Iterator[Any]:
+    try:
+        with h5py.File(path) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"Cannot read {path} as HDF5; it may be cut short: {error}") from None
+
+
+def datasets_in(file: Any) -> list[Any]:
+    found: list[Any] = []
+    file.visititems(lambda _, item: found.append(item) if isinstance(item, h5py.Dataset) else None)
+    return found
+
+
+@contextmanager
+def opened_strain(path: Path, channel: str | None = None) -> Iterator[Strain]:
+    if h5py.is_hdf5(path):
+        with opened_hdf5(path) as file:
+            yield _from_hdf5(file, channel)
+    else:
+        with tempfile.TemporaryFile() as scratch, h5py.File(scratch, "w") as file:
+            yield _from_text(
+                path, file.create_dataset("strain", (0,), "f8", maxshape=(None,), chunks=(2**14,))
+            )
+
+
+def _series_in(file: Any) -> dict[str, Any]:
+    timed = (item for item in datasets_in(file) if any(set(axis) <= set(item.attrs) for axis in _AXES))
+    return {item.name[1:]: item for item in timed if item.ndim == 1 and item.dtype.kind == "f"}
+
+
+def _from_hdf5(file: Any, channel: str | None) -> Strain:
+    series = _series_in(file)
+    if (channel not in series) if channel else len(series) != 1:
+        raise InputError(f"it holds the series {', '.join(series)}. Choose one: --set channel=NAME")
+    samples = series[channel or next(iter(series))]
+    start, step = next(
+        [float(samples.attrs[name]) for name in axis] for axis in _AXES if axis[0] in samples.attrs
+    )
+    unit = factor(str(samples.attrs.get("xunit", "s")), "s", "its axis")
+    strain = _strain(samples, start * unit, step * unit)
+    if (mask := file.get("quality/simple/DQmask")) is not None:
+        names = [name.decode() for name in file.get("quality/simple/DQShortnames", [b"DATA"])]
+        required = sum(1 << bit for bit, name in enumerate(names) if name in _REQUIRED_FLAGS)
+        if len(mask) < len(strain.passes_flags):
+            raise InputError("its quality mask is shorter than its strain.")
+        strain.passes_flags[:] = mask[: len(strain.passes_flags)] & required == required
+    return strain
+
+
+def _strain(samples: Any, start: float, step: float) -> Strain:
+    if not 0 < step <= 1 / _SLOWEST_RATE or abs(round(1 / step) * step - 1) > 1e-6:
+        raise InputError(f"its samples are {step:g} s apart. Strain needs a whole number of them a second.")
+    rate = round(1 / step)
+    return Strain(samples, start, rate, np.ones(len(samples) // rate, bool))
+
+
+def _head(path: Path) -> list[str]:
+    try:
+        with opened_text(path, encoding="utf-8-sig", errors="replace") as file:
+            return [line.strip() for line in islice(file, _HEADER_LINES)]
+    except (OSError, EOFError) as error:
+        raise InputError(f"Cannot read {path}: {error}.") from None
+
+
+def _is_heading(line: str) -> bool:
+    return not re.match(r"[+-]?\.?\d|nan", line, re.IGNORECASE)
+
+
+def _text_axis(path: Path) -> tuple[float, float] | None:
+    """The start and the step: from GWOSC's header, or from a first column of times as gwpy writes it."""
+    lines = _head(path)
+    header = " ".join(takewhile(_is_heading, lines))
+    if (rate := _GWOSC_RATE.search(header)) and (start := _GWOSC_START.search(header)):
+        return float(start[1]), 1 / max(1, int(rate[1]))
+    try:
+        times, values = np.array(
+            [re.split(r"[\s,]+", line) for line in lines if not _is_heading(line)], float
+        ).T
+    except ValueError:
+        return None
+    step = (times[-1] - times[0]) / max(1, len(times) - 1)
+    is_strain = 0 < step <= 1 / _SLOWEST_RATE and not (np.abs(values) > 1e-10).any()
+    if not is_strain:
+        return None
+    # GPS times are written too coarsely to give a fast rate exactly.
+    usual = 2.0 ** round(-np.log2(step))
+    return times[0], 1 / (usual if abs(usual * step - 1) < 0.002 else round(1 / step))
+
+
+def _from_text(path: Path, samples: Any) -> Strain:
+    if (axis := _text_axis(path)) is None:
+        raise InputError("it has neither GWOSC's header nor two columns of time and strain.")
+    separator = "," if "," in _head(path)[-1] else r"\s+"
+    try:
+        options: dict[str, Any] = {"comment": "#", "header": None, "dtype": float, "encoding": "utf-8-sig"}
+        options["skiprows"] = len(list(takewhile(_is_heading, _head(path))))
+        with pd.read_csv(path, sep=separator, chunksize=_SAMPLES_PER_READ, **options) as chunks:
+            for chunk in chunks:
+                if (
+                    chunk.shape[1] > 1
+                    and not ((chunk[0] - axis[0]) / axis[1] - chunk.index).abs().max() < 0.5
+                ):
+                    raise ValueError(f"its rows are not all {axis[1]:g} s apart. Write gaps as NaN")
+                samples.resize((len(samples) + len(chunk),))
+                samples[-len(chunk) :] = chunk.iloc[:, -1]
+    except (ValueError, OSError, EOFError) as error:
+        raise InputError(f"it cannot be read as strain: {str(error).strip()}.") from None
+    return _strain(samples, *axis)

@@ -1,0 +1,139 @@
+"""What kevbench reads from a file of any supported kind."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from kevbench.errors import InputError, error_context
+from kevbench.io.astro import ogip
+from kevbench.io.astro.events import event_table, read_events
+from kevbench.io.astro.light_curves import (
+    NAMES,
+    LightCurve,
+    from_fits,
+    from_table,
+    looks_like_a_curve,
+    rate_table,
+)
+from kevbench.io.astro.strain import holds_strain, opened_strain
+from kevbench.io.astro.triggers import trigger_table
+from kevbench.io.tables.columns import is_numbers, normalised
+from kevbench.io.tables.files import check_size, is_fits, read_table
+from kevbench.io.tables.quantities import stated_unit
+from kevbench.signal.events import count_inside
+
+Facts = dict[str, Any]
+
+
+def inspect(file: str | PathLike[str]) -> Facts:
+    """`kind`, `rows`, `columns` with their units, what was `dropped` and why, and any time axis."""
+    path = Path(file).expanduser()
+    check_size(path, may_be_huge=True)
+    with error_context(path):
+        facts = _facts(path)
+    return facts | {
+        "dropped": {reason: int(count) for reason, count in facts.get("dropped", {}).items() if count}
+    }
+
+
+def _facts(path: Path) -> Facts:
+    if h5py.is_hdf5(path):
+        return _strain(path) if holds_strain(path) else _table(trigger_table(path))
+    if is_fits(path):
+        with ogip.opened(path) as hdus:
+            if (table := event_table(hdus)) is not None:
+                return _fits_table("events", table) | _events(hdus, table)
+            if found := rate_table(hdus):
+                return _fits_table("lightcurve", found[0]) | _curve(from_fits(hdus), len(found[0].data), {})
+    elif holds_strain(path):
+        return _strain(path)
+    table = read_table(path, NAMES, may_lack_header=True, may_be_empty=True)
+    facts = _table(table)
+    if len(table) and looks_like_a_curve(table):
+        try:
+            return facts | {"kind": "lightcurve"} | _curve(from_table(table), len(table), facts["dropped"])
+        except InputError as error:
+            facts["notes"] = [f"It cannot be read as a light curve, since {error}"]
+    return facts
+
+
+def _table(table: pd.DataFrame) -> Facts:
+    columns = [
+        {
+            "name": str(name + 1 if isinstance(table.columns, pd.RangeIndex) else name),
+            "type": "number" if is_numbers(column) else "text",
+            "unit": stated_unit(table, name),
+            "missing": int(
+                (column if pd.api.types.is_numeric_dtype(column) else normalised(column)).isna().sum()
+            ),
+        }
+        for name, column in table.items()
+    ]
+    return {
+        "kind": "table",
+        "rows": len(table),
+        "columns": columns,
+        "dropped": table.attrs.get("dropped", {}),
+    }
+
+
+def _fits_table(kind: str, table: Any) -> Facts:
+    columns = [{"name": column.name, "unit": column.unit or None} for column in table.columns]
+    return {"kind": kind, "rows": int(table.header["NAXIS2"]), "table": table.name, "columns": columns}
+
+
+def _events(hdus: Any, table: Any) -> Facts:
+    events, notes = read_events(hdus, None, with_energies=False)
+    inside = count_inside(events.good_times, events.times)
+    try:
+        energies = read_events(hdus, None, with_energies=True)[0].energies
+        notes.append(f"The median energy is {pd.Series(energies).median():.3g} keV.")
+    except InputError as error:
+        notes.append(f"It has no energies, since {error}")
+    return _time_axis(np.nanmin(events.times), np.nanmax(events.times), np.diff(events.good_times).sum()) | {
+        "mjd_of_zero": ogip.split_keyword(table.header, "MJDREF", "MJDREF"),
+        "good_time_intervals": len(events.good_times),
+        "rows_in_good_time": inside,
+        "dropped": {"outside the good times": len(events.times) - inside},
+        "notes": notes,
+    }
+
+
+def _curve(curve: LightCurve, rows: int, dropped: dict[str, int]) -> Facts:
+    used = sum(stretch.rates.shape[1] for stretch in curve.stretches())
+    good_s = used * curve.bin_s if curve.good_times is None else np.diff(curve.good_times).sum()
+    facts = _time_axis(curve.starts.min(), curve.starts.max() + curve.bin_s, good_s)
+    if curve.good_times is not None:
+        inside = count_inside(curve.good_times, curve.starts + curve.bin_s / 2)
+        facts |= {"good_time_intervals": len(curve.good_times), "rows_in_good_time": inside}
+    lost = {
+        "without a time": rows - len(curve.starts),
+        "without a rate, or in bad time": len(curve.starts) - used,
+    }
+    return facts | {"bin_s": curve.bin_s, "mjd_of_zero": curve.mjd_of_zero, "dropped": dropped | lost}
+
+
+def _strain(path: Path) -> Facts:
+    with opened_strain(path) as strain:
+        lost, rows = (
+            {reason: flags.sum() * strain.rate for reason, flags in strain.faults().items()},
+            len(strain.samples),
+        )
+    lost["in a last part of a second"] = rows % strain.rate
+    axis = _time_axis(
+        strain.start_gps, strain.start_gps + rows / strain.rate, (rows - sum(lost.values())) / strain.rate
+    )
+    return {"kind": "strain", "rows": rows, "rate_hz": strain.rate, **axis, "dropped": lost}
+
+
+def _time_axis(start: float, stop: float, good_s: float) -> Facts:
+    return {
+        "start_s": float(start),
+        "stop_s": float(stop),
+        "span_s": float(stop - start),
+        "good_time_s": float(good_s),
+    }

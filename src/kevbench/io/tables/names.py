@@ -1,0 +1,51 @@
+"""Names of objects and classes, which people spell in several ways."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+from kevbench.io.tables.columns import MISSING, name_key
+
+# A sign between digits is part of a position, and one at the end of a word tells B+ from B-.
+_SEPARATORS = re.compile(r"[\s_\0]+|\.$|(?<=[^\W\d])-(?=\w)")
+_TRUTH_VALUES = {"true": "1", "false": "0"}
+# "None" is a real class, as of a QPO.
+_NO_NAME = [mark for mark in MISSING if mark != "none"]
+_OBJECT_COLUMN = re.compile(
+    r"(.*(obj|object|src|source|target|star|main|obs|observation))?(name|id)|obj|object|source|target"
+)
+_IDENTIFIER_COLUMN = re.compile(
+    r"(?i:^$|^seq$|^unnamed|(^|[\s_.-])(id|idx|index|recno|rownum|row|uid|name)$(?<![\s_.-]index))|[a-z]I[Dd]$"
+)
+
+
+def spelling_key(name: str) -> str:
+    """Equal for `GX 339-4` and `gx339-4`, but not for `J0614+091` and `J0614-091`."""
+    plain = re.sub(r"[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", name))
+    # A spreadsheet drops the zeros before a number, and a gap in its column adds one after a point.
+    key = re.sub(r"^0*(\d+)(?:(\.\d*[1-9])0*|\.0*)?$", r"\1\2", _SEPARATORS.sub("", plain.casefold()))
+    return _TRUTH_VALUES.get(key, key)
+
+
+def one_spelling(names: pd.Series) -> pd.Series:
+    """Each name in the commonest of its spellings, and NaN where it is missing."""
+    if pd.api.types.is_numeric_dtype(names):
+        return names.astype("str").str.removesuffix(".0").where(names.notna())
+    codes, distinct = pd.factorize(names.astype("str").str.strip())
+    spellings = pd.DataFrame({"name": distinct, "count": np.bincount(codes[codes >= 0])})
+    ranked = spellings.sort_values(["count", "name"], ascending=[False, True])["name"]
+    usual = (
+        ranked.groupby(ranked.map(spelling_key)).transform("first").mask(ranked.str.lower().isin(_NO_NAME))
+    )
+    return usual.reindex(codes).set_axis(names.index).rename(names.name)
+
+
+def names_an_object(column: object) -> bool:
+    """Whether rows with one value in a column of this name are of one object or observation."""
+    return bool(_OBJECT_COLUMN.fullmatch(name_key(column)))
+
+
+def names_an_identifier(column: object) -> bool:
+    return names_an_object(column) or bool(_IDENTIFIER_COLUMN.search(str(column).strip()))

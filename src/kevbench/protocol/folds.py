@@ -1,0 +1,74 @@
+"""A task's samples as a learner gets them: anonymous, and split into folds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from kevbench.dataset import Inputs, rows_of, take
+from kevbench.signal.arrays import BoolArray, IndexArray
+from kevbench.specs.base import Kind
+
+_KNOWN_WHEN_PREDICTING = ("group", "episode", "cluster_count")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some samples, as a learner gets them."""
+
+    inputs: Inputs
+    samples: pd.DataFrame
+    """Opaque `group` and `episode` codes, `cluster_count` if it is given and, only to train on, the truth."""
+
+    def subset(self, rows: IndexArray) -> "Part":
+        return Part(take(self.inputs, rows), rows_of(self.samples, rows))
+
+    def unlabelled(self) -> "Part":
+        return Part(self.inputs, _without_truth(self.samples))
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One outer split. It has no truth for its test rows, so a cell cannot use any."""
+
+    train_rows: IndexArray
+    train_samples: pd.DataFrame
+    test_rows: IndexArray
+    test_samples: pd.DataFrame
+
+    def parts(self, inputs: Inputs) -> tuple[Part, Part]:
+        return (
+            Part(take(inputs, self.train_rows), self.train_samples),
+            Part(take(inputs, self.test_rows), self.test_samples),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Makes each outer fold when it is asked for, so that many folds need no more memory than one."""
+
+    kind: Kind
+    samples: pd.DataFrame
+    numbers: IndexArray
+    is_trained_on: BoolArray
+
+    def __len__(self) -> int:
+        return int(self.numbers.max()) + 1
+
+    def __iter__(self) -> Iterator[Fold]:
+        return (self[number] for number in range(len(self)))
+
+    def __getitem__(self, number: int) -> Fold:
+        held_out = self.numbers == number
+        train_rows, test_rows = np.flatnonzero(~held_out & self.is_trained_on), np.flatnonzero(held_out)
+        if self.kind == "classify":
+            # In a file sorted by class, the order of the groups would give their classes away.
+            test_rows = test_rows[np.argsort(self.samples["group"].to_numpy()[test_rows], kind="stable")]
+        train, test = rows_of(self.samples, train_rows), _without_truth(rows_of(self.samples, test_rows))
+        return Fold(train_rows, train, test_rows, test)
+
+
+def _without_truth(samples: pd.DataFrame) -> pd.DataFrame:
+    known = {name: samples[name].to_numpy() for name in _KNOWN_WHEN_PREDICTING if name in samples}
+    return pd.DataFrame(known)

@@ -1,0 +1,104 @@
+"""A task's data set, built, split into folds and fingerprinted."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kevbench.dataset import LINK_PREFIX, POSITION, Dataset, Inputs, one_hot
+from kevbench.errors import InputError
+from kevbench.evaluation.splits import assign_folds
+from kevbench.io.download import fetch
+from kevbench.protocol.folds import Folds, Part
+from kevbench.signal.arrays import IndexArray
+from kevbench.specs.base import Settings
+from kevbench.specs.imports import load_object
+from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import TaskSpec
+from kevbench.store.digests import digest_of, digest_of_data
+
+
+class TaskData:
+    def __init__(self, task: TaskSpec, settings: Settings) -> None:
+        self.task = task
+        self.settings = settings
+        self.grouped = settings.get("split") != "random"
+        files = {name: fetch(file) for name, file in task.files.items()}
+        if task.data:
+            files["data"] = ((task.folder or Path()) / Path(task.data.file).expanduser()).resolve()
+        dataset = load_object(task.builder, task.folder)(
+            dict(settings), files, *([task.data] if task.data else [])
+        )
+        if not isinstance(dataset, Dataset):
+            raise InputError(
+                f"{task.builder} must return a kevbench.Dataset, not a {type(dataset).__name__}."
+            )
+        self.inputs, self.notes = dataset.inputs, dataset.notes
+        self.samples = self._sample_table(dataset)
+        """Metadata, truth and `fold`, one row a sample."""
+        self.fold_count = int(self.samples["fold"].max()) + 1
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of([digest_of_data(self.inputs), digest_of_data(self.samples)])
+
+    @cached_property
+    def features(self) -> Inputs:
+        if self.task.features is None:
+            return one_hot(self.inputs)
+        return load_object(self.task.features, self.task.folder)(self.inputs, self.settings)
+
+    @cached_property
+    def _features_digest(self) -> str:
+        return digest_of([self.digest, digest_of_data(self.features)])
+
+    def inputs_for(self, method: MethodSpec) -> Inputs:
+        return self.inputs if method.track else self.features
+
+    def digest_for(self, method: MethodSpec) -> str:
+        """Changes with anything that `method` would see, or be scored against."""
+        return self.digest if method.track else self._features_digest
+
+    def whole(self, method: MethodSpec) -> Part:
+        whole, is_used = Part(self.inputs_for(method), self.folds.samples), self.folds.is_trained_on
+        return whole if is_used.all() else whole.subset(np.flatnonzero(is_used))
+
+    @cached_property
+    def folds(self) -> Folds:
+        for_audit = [name for name in self.samples if name in POSITION or name.startswith(LINK_PREFIX)]
+        samples = self.samples.drop(columns=["id", "fold", *for_audit])
+        samples = samples.assign(
+            **{name: _opaque(samples[name]) for name in ("group", "episode") if name in samples}
+        )
+        is_trained_on = samples.get("for_tuning", True) if self.task.kind == "cluster" else True
+        return Folds(
+            self.task.kind,
+            samples,
+            self.samples["fold"].to_numpy(),
+            np.full(len(samples), is_trained_on, bool),
+        )
+
+    def _sample_table(self, dataset: Dataset) -> pd.DataFrame:
+        parts = (dataset.metadata.reset_index(drop=True), dataset.truth.reset_index(drop=True))
+        samples = pd.concat(parts, axis=1).astype({"id": "str", "group": "str", "label": "str"})
+        if self.task.kind == "cluster":
+            samples["episode"] = samples.get("episode", samples["group"]).astype("str")
+            if samples.groupby("episode")["group"].nunique().max() > 1:
+                raise InputError(f"Task {self.task.name} has an episode that lies in two groups.")
+        elif unlabelled := samples["label"].isna().sum():
+            raise InputError(f"Task {self.task.name} has {unlabelled} samples with no label. Leave them out.")
+        if "fold" not in samples or not self.grouped:
+            return samples.assign(fold=assign_folds(samples, self.task.kind, self.task.folds, self.grouped))
+        folds, names = pd.factorize(samples["fold"], sort=True)
+        if len(names) < 2 or folds.min() < 0 or samples.groupby("group")["fold"].nunique().max() > 1:
+            raise InputError(f"Task {self.task.name} needs two folds or more, with each group wholly in one.")
+        return samples.assign(fold=folds)
+
+
+def _opaque(names: pd.Series) -> IndexArray:
+    """Codes in the order of the names' hashes, since the order of the names can follow the class."""
+    codes, distinct = pd.factorize(names)
+    hashes = [hashlib.sha256(name.encode()).hexdigest() for name in distinct]
+    return np.asarray(np.argsort(np.argsort(hashes))[codes], np.intp)

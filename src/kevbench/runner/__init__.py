@@ -1,1 +1,0 @@
-"""Plans cells, tunes and runs them, and stores what they return."""

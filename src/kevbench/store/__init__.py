@@ -1,0 +1,1 @@
+"""The result store: its records, their provenance and migrations."""

@@ -1,0 +1,1 @@
+"""Logging results to MLflow, and serving its UI."""

@@ -1,0 +1,100 @@
+"""The figures of one MLflow run: tuning, training, feature importances and SHAP values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from kevbench.evaluation.scorer import Artifacts
+from kevbench.plotting import COLOURS, new_figure, plain
+from kevbench.store.records import CellRecord, Explanation
+
+_MOST_FEATURES, _MOST_CLASSES = 15, 4
+
+
+def tuning_figure(cells: Sequence[CellRecord], metric: str, lower_is_better: bool, title: str) -> Figure:
+    figure = new_figure(title, 7, 4)
+    axes = figure.subplots()
+    for fold, cell in enumerate(cells):
+        colour = COLOURS[fold % len(COLOURS)]
+        trials = pd.DataFrame([(t.state, t.score) for t in cell.trials], columns=["state", "score"])
+        complete = trials["score"].astype(float).where(trials["state"] == "complete")
+        best = (complete.cummin() if lower_is_better else complete.cummax()).ffill()
+        axes.step(best.index, best, where="post", color=colour, label=f"fold {fold}" if fold < 10 else None)
+        axes.plot(complete, "o", color=colour, markersize=4)
+        axes.plot(trials["score"][trials["state"] == "pruned"], "x", color=colour, markersize=4, alpha=0.6)
+    axes.plot([], "o", color="grey", markersize=4, label="complete")
+    axes.plot([], "x", color="grey", markersize=4, label="pruned")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(
+        xlabel="trial (0 is the defaults)", ylabel=f"{plain(metric)} on the inner folds; line: best so far"
+    )
+    figure.legend(loc="outside right center", frameon=False)
+    return figure
+
+
+def training_figure(cells: Sequence[CellRecord], title: str) -> Figure:
+    names = list(dict.fromkeys(name for cell in cells for name in cell.curves))
+    figure = new_figure(title, 1 + 4 * len(names), 4)
+    for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
+        for fold, cell in enumerate(cells):
+            values = cell.curves.get(name, [])
+            axes.plot(
+                range(1, len(values) + 1), values, color=COLOURS[fold % len(COLOURS)], label=f"fold {fold}"
+            )
+        axes.set(xlabel="epoch", ylabel=plain(name).replace("_", " "))
+    figure.axes[0].legend(frameon=False)
+    return figure
+
+
+def explanation_artifacts(folds: Sequence[Explanation], title: str) -> Artifacts:
+    importances = pd.DataFrame([fold.importances for fold in folds])
+    rows = pd.concat([pd.DataFrame(f.rows, columns=importances.columns) for f in folds], ignore_index=True)
+    shap = {
+        name: pd.DataFrame(
+            np.vstack([fold.shap.get(name, np.zeros_like(fold.rows)) for fold in folds]), columns=rows.columns
+        )
+        for name in sorted({name for fold in folds for name in fold.shap})
+    }
+    table = pd.DataFrame(
+        {
+            "importance": importances.mean(),
+            "spread_of_folds": importances.std(),
+            "mean_abs_shap": pd.concat(shap).abs().mean(),
+        }
+    ).sort_values("mean_abs_shap", ascending=False)
+    shown = table[:_MOST_FEATURES]
+    # With two classes one panel is the other's mirror image.
+    classes = list(shap)[1:] if len(shap) == 2 else list(shap)[:_MOST_CLASSES]
+    return {
+        "importances.csv": table.reset_index(names="feature"),
+        "importances.png": _importance_figure(shown.sort_values("importance"), title),
+        "shap.png": _shap_figure({name: shap[name][shown.index] for name in classes}, rows, title),
+    }
+
+
+def _importance_figure(table: pd.DataFrame, title: str) -> Figure:
+    figure = new_figure(title, 7, 1.5 + 0.3 * len(table))
+    axes = figure.subplots()
+    axes.barh(
+        list(map(plain, table.index)), table["importance"], xerr=table["spread_of_folds"], color=COLOURS[0]
+    )
+    axes.set(xlabel="share of the trees' gain (mean and spread of the folds)")
+    return figure
+
+
+def _shap_figure(shap: dict[str, pd.DataFrame], rows: pd.DataFrame, title: str) -> Figure:
+    names = next(iter(shap.values())).columns
+    figure = new_figure(title, 3.5 + 3.5 * len(shap), 1.8 + 0.35 * len(names))
+    panels = figure.subplots(1, len(shap), sharey=True, squeeze=False)[0]
+    heights = np.arange(len(names)) + np.random.default_rng(0).uniform(-0.3, 0.3, (len(rows), len(names)))
+    for axes, (name, values) in zip(panels, shap.items(), strict=True):
+        axes.axvline(0, color="grey", linewidth=0.8)
+        ranks = rows[names].rank(pct=True).to_numpy()
+        dots = axes.scatter(values.to_numpy(), heights, 9, ranks, cmap="viridis", vmin=0, vmax=1)
+        axes.set(xlabel=f"SHAP value: change in p({plain(name)})", ylim=(len(names) - 0.5, -0.5))
+    panels[0].set_yticks(range(len(names)), map(plain, names))
+    figure.colorbar(dots, label="rank of the feature's value")
+    return figure

@@ -1,1 +1,0 @@
-"""Tasks made from a user's own table, or list of light curves or event files."""

@@ -1,0 +1,38 @@
+"""The task TOML that stands for `--data`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kevbench.io.tables.columns import find_column
+from kevbench.io.tables.file_lists import PATH
+from kevbench.specs.base import Settings
+from kevbench.specs.task import OwnData
+from kevbench.userdata.series import series_content
+
+
+def task_content(table: pd.DataFrame, path: Path, data: OwnData, given: Settings) -> dict[str, Any]:
+    content = {
+        "description": f"{data.label} in {path.name}, grouped by {data.group}.",
+        "track": "own",
+        "kind": "classify",
+        "inputs": "rows",
+        "builder": "kevbench.userdata.table:build",
+        "scorer": "kevbench.evaluation.classification:PooledClassification",
+        "primary_metric": "f1",
+        "tuning_samples": 20_000,
+        "controls": ["majority"],
+        "methods": ["logistic", "random-forest", "xgboost"],
+        "recommended": "xgboost",
+    }
+    if find_column(table, PATH) is not None:
+        content |= series_content(table, path, data, given)
+    card = {
+        "source": path.name,
+        "citation": "None",
+        "licence": "Not stated",
+        "labelled_by": "The file's author.",
+        "split": f"Five stratified folds, grouped by {data.group}.",
+    }
+    return content | {"data": data.model_dump(mode="json"), "card": card}
