@@ -6,10 +6,11 @@ import warnings
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from kevbench.errors import InputError
 from kevbench.io.atomic import replacing
@@ -36,12 +37,17 @@ _MAYBE_FORMULA = r"(?s)[=+@\t\r]|-.*[^\d.]"
 
 
 def read_table(
-    path: Path, expected: Sequence[str] = (), may_lack_header: bool = False, may_be_empty: bool = False
+    path: Path,
+    expected: Sequence[str] = (),
+    may_lack_header: bool = False,
+    may_be_empty: bool = False,
+    keep_blank_rows: bool = False,
 ) -> pd.DataFrame:
     """The table in a text, ECSV, FITS, VOTable or Parquet file.
 
     Cells of a text file stay text, so that identifiers keep their zeros; `columns.numbers` converts them.
     `expected` column names help to find the header below a title. The index says where each row came from.
+    A reader for `predict` passes `keep_blank_rows`, so that its output has one row for each row given.
     """
     suffix = ".fits" if is_fits(path) else ending(path)
     if suffix in (".xls", ".xlsx", ".ods"):
@@ -50,7 +56,7 @@ def read_table(
         table = _read_typed(path, suffix)
         table.index = pd.RangeIndex(1, len(table) + 1, name="row")
     else:
-        table = read_text_table(path, expected, may_lack_header)
+        table = read_text_table(path, expected, may_lack_header, keep_blank_rows)
     if table.empty and not may_be_empty:
         raise InputError(f"{path} has no rows of data.")
     return table
@@ -80,6 +86,47 @@ def check_size(path: Path, may_be_huge: bool = False) -> None:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**30} GiB. Split it into parts.")
 
 
+def as_frame(data: object) -> pd.DataFrame:
+    """A DataFrame, an astropy Table or an array of records, as a new DataFrame that pandas and Arrow can use.
+
+    Numbers take this machine's byte order, which those of FITS lack, and bytes become text. The index and
+    `attrs` are kept. Anything else raises `InputError`.
+    """
+    from astropy.table import Table
+
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = Table(data)
+    if isinstance(data, Table):
+        data = from_astropy(data)
+    if not isinstance(data, pd.DataFrame):
+        raise InputError(
+            f"A table must be a file, a DataFrame or an astropy Table, not a {type(data).__name__}."
+        )
+    columns = {place: _plain_column(column) for place, (_, column) in enumerate(data.items())}
+    frame = pd.DataFrame(columns, pd.RangeIndex(len(data))).set_axis(data.columns, axis=1)
+    frame.index = data.index
+    frame.attrs = data.attrs.copy()
+    return frame
+
+
+def _plain_column(column: pd.Series) -> pd.Series:
+    if not isinstance(column.dtype, np.dtype):
+        return column.reset_index(drop=True)
+    if column.dtype.kind not in "OS":
+        return pd.Series(_native(column.to_numpy()))
+    return pd.Series([_plain_cell(cell) for cell in column], dtype=object).infer_objects()
+
+
+def _plain_cell(cell: object) -> object:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace").rstrip()
+    return _native(cell) if isinstance(cell, np.ndarray) else cell
+
+
+def _native(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
 def from_astropy(table: "Table") -> pd.DataFrame:
     """A column of vectors becomes one of arrays, and units, descriptions and UCDs go to `attrs`."""
     table = table.copy(copy_data=False)
@@ -87,7 +134,7 @@ def from_astropy(table: "Table") -> pd.DataFrame:
     result = table[[name for name in table.colnames if table[name].ndim == 1]].to_pandas(index=False)
     for place, name in enumerate(table.colnames):
         if table[name].ndim > 1:
-            result.insert(place, name, list(np.asarray(table[name])))
+            result.insert(place, name, list(_native(np.asarray(table[name]))))
     units = {name: getattr(table[name], "unit", None) for name in table.colnames}
     result.attrs["units"] = {name: str(unit) for name, unit in units.items() if unit is not None}
     result.attrs["about"] = {

@@ -26,7 +26,9 @@ _MOST_FULL_TITLES = 20
 _QDP_SYNTAX = re.compile(r"^(!|READ [ST]ERR|(NO\s+)+$)")
 
 
-def read_text_table(path: Path, expected: Sequence[str], may_lack_header: bool) -> pd.DataFrame:
+def read_text_table(
+    path: Path, expected: Sequence[str], may_lack_header: bool, keep_blank_rows: bool
+) -> pd.DataFrame:
     """Cells as stripped text, indexed by line number. Titles, comments and empty rows are passed over.
 
     Where a header may be lacking and the first row is numbers, the columns are numbered from 0.
@@ -50,7 +52,9 @@ def read_text_table(path: Path, expected: Sequence[str], may_lack_header: bool) 
             start += bool(units)
             cells = _regular_cells(path, lines, start, separator, len(header))
             table, dropped = _data_rows(
-                _any_cells(path, start, separator, header) if cells is None else cells, header
+                _any_cells(path, start, separator, header) if cells is None else cells,
+                header,
+                keep_blank_rows,
             )
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table: {error}. Check its quotation marks.") from None
@@ -169,7 +173,9 @@ def _rows(
         yield number, cells
 
 
-def _data_rows(cells: pd.DataFrame, header: list[str]) -> tuple[pd.DataFrame, dict[str, int]]:
+def _data_rows(
+    cells: pd.DataFrame, header: list[str], keep_blank_rows: bool
+) -> tuple[pd.DataFrame, dict[str, int]]:
     table = pd.DataFrame({place: column.str.strip() for place, (_, column) in enumerate(cells.items())})
     # In a column of identifiers '#12' is a value; a comment that has the table's width starts with '# '.
     is_comment = table[0].str.match(r"#(\s|$)|!")
@@ -179,6 +185,8 @@ def _data_rows(cells: pd.DataFrame, header: list[str]) -> tuple[pd.DataFrame, di
         "empty lines": odd.index[odd.apply(lambda column: column.str.strip("-=:") == "").all(axis=1)],
         "repeated headers": odd.index[(odd == header).all(axis=1)],
     }
+    if keep_blank_rows:
+        lines["empty lines"] = lines["empty lines"].difference(odd.index[odd.eq("").all(axis=1)])
     if any(map(len, lines.values())):
         table = table.drop(index=[number for numbers in lines.values() for number in numbers])
     return table.set_axis(header, axis=1).rename_axis("line"), {
