@@ -1,8 +1,12 @@
-"""`compact-nustar` against an unreliable archive on loopback."""
+"""Downloads and `compact-nustar`, against an unreliable archive on loopback."""
 
 import gzip
+import hashlib
 import threading
+import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -10,15 +14,23 @@ from helpers import task_data, write_observation
 
 from kevbench import InputError
 from kevbench.io import download as downloads
+from kevbench.specs.task import PinnedFile
 from kevbench.tracks.compact.nustar import EXAMPLE
 
 LIST = "ObsID;Object;Label\n10101010001;Obj 1;pulsar\n10101010002;obj1;Pulsar\n20202020001;Obj 2;black hole\n"
 
 
 class Archive(BaseHTTPRequestHandler):
-    """Refuses each file's first request, and breaks off the second."""
+    """Gives its scripted replies. Then it refuses each file's first request, and breaks off the second."""
 
     def do_GET(self):
+        if self.server.script:
+            status, headers, body = self.server.script.pop(0)
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            return self.wfile.write(body)
         self.server.asked.append((self.path, self.headers["Range"]))
         attempt = sum(path == self.path for path, _ in self.server.asked)
         if (content := self.server.files.get(self.path)) is None or attempt <= self.server.refusals:
@@ -37,7 +49,7 @@ class Archive(BaseHTTPRequestHandler):
 @pytest.fixture
 def archive(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Archive) as server:
-        server.asked, server.files, server.refusals = [], {}, 1
+        vars(server).update(asked=[], files={}, refusals=1, script=[], pauses=[])
         for seed, path in enumerate(
             [
                 "01/1/10101010001/event_cl/nu10101010001A",
@@ -47,9 +59,10 @@ def archive(tmp_path, monkeypatch):
         ):
             content = write_observation(tmp_path / f"{seed}.evt", "pulsar", seed).read_bytes()
             server.files[f"/{path}01_cl.evt.gz"] = gzip.compress(content, 1)
-        monkeypatch.setenv("KEVBENCH_HEASARC", f"http://127.0.0.1:{server.server_port}")
+        for name in ("KEVBENCH_HEASARC", "KEVBENCH_MIRROR"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("KEVBENCH_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(downloads, "PAUSES_S", (0, 0, 0))
+        monkeypatch.setattr(downloads, "time", SimpleNamespace(sleep=server.pauses.append))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -76,6 +89,42 @@ def test_an_archive_that_stays_down_is_an_error_and_not_a_smaller_task(archive, 
     archive.refusals = 99
     with pytest.raises(InputError, match="HTTP status 503"):
         build(tmp_path, LIST)
+
+
+PINNED = PinnedFile(path="a/data.txt", sha256=hashlib.sha256(b"1 2 3").hexdigest())
+NOT_DATA = [(202, {}, b""), (200, {}, b""), (200, {"Content-Type": "text/html"}, b"<p>Back soon</p>")]
+
+
+@pytest.mark.parametrize("reply", [*NOT_DATA, (200, {}, gzip.compress(b"SIMPLE" * 99)[:-4])])
+def test_a_reply_that_is_not_the_data_is_never_cached(archive, reply, tmp_path):
+    for get in (lambda: build(tmp_path, LIST), lambda: downloads.fetch(PINNED)):
+        archive.script = [reply] * 4
+        with pytest.raises(InputError, match="Could not download"):
+            get()
+    assert not list((tmp_path / "cache").rglob("*.*"))
+    archive.script = [reply, (200, {}, b"1 2 3")]
+    assert downloads.fetch(PINNED).read_text() == "1 2 3"
+
+
+def test_an_empty_file_in_the_cache_is_replaced(archive, tmp_path):
+    (tmp_path / "cache/nustar").mkdir(parents=True)
+    (tmp_path / "cache/nustar/nu20202020001A01_cl.evt.gz").touch()
+    assert build(tmp_path, LIST).samples["group"].nunique() == 2
+
+
+def test_retry_after_is_honoured_in_seconds_or_as_a_date(archive):
+    waits = {429: "20", 503: formatdate(time.time() + 100, usegmt=True), 202: "soon"}
+    archive.script = [(status, {"Retry-After": wait}, b"") for status, wait in waits.items()]
+    archive.script.append((200, {"Content-Encoding": "gzip"}, gzip.compress(b"1 2 3")))
+    assert downloads.fetch(PINNED).name == f"{PINNED.sha256[:12]}-data.txt"
+    assert archive.pauses == [20, pytest.approx(100, abs=10), downloads.PAUSES_S[2]]
+
+
+def test_a_long_retry_after_is_reported_and_not_waited_for(archive):
+    archive.script = [(429, {"Retry-After": "3600"}, b"")]
+    with pytest.raises(InputError, match="again in 3600 s"):
+        downloads.fetch(PINNED)
+    assert not archive.pauses
 
 
 @pytest.mark.parametrize(
