@@ -49,10 +49,10 @@ def test_a_new_method_reaches_the_leaderboard(cli, tmp_path, monkeypatch):
 
 def test_a_folder_of_event_files_leads_to_scores_a_model_and_predictions(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "list.csv").write_text(blocks("own-data.md", "csv")[0])
+    (tmp_path / "list.csv").write_text(blocks("own-curves.md", "csv")[0])
     for seed, (path, label, _) in enumerate(pd.read_csv("list.csv").to_numpy()):
         write_observation(tmp_path / path, label.replace(" ", "-"), seed)
-    scores, _, verdict = follow(cli, "own-data.md", 1)
+    scores, _, verdict = follow(cli, "own-curves.md", 0)
     assert "multi-scale" in scores
     assert "a1.evt as a whole: pulsar" in verdict
     assert {"t_start", "t_stop", "label", "p_pulsar"} <= set(pd.read_csv("windows.csv"))
