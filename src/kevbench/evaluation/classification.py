@@ -29,6 +29,7 @@ class PooledClassification(Scorer):
         self._summed_loss = self._loss_by_group()
 
     def weighted(self, weights: FloatArray) -> Scores:
+        """scikit-learn's metrics and those of each class, for each row of `weights`."""
         right, actual, predicted = np.split(weights @ self._counts, 3, axis=1)
         scores = metrics_from_counts(right, actual, predicted)
         if self._summed_loss is not None:
@@ -37,7 +38,19 @@ class PooledClassification(Scorer):
             scores |= {f"{metric}/{name}": values[:, place] for place, name in enumerate(self.classes)}
         return scores
 
+    def group_sizes_for(self, metric: str) -> FloatArray:
+        """A metric of one class rests on that class's groups, and a macro average leans on rare classes."""
+        _, actual, predicted = np.split(self._counts, 3, axis=1)
+        name, _, of_class = metric.partition("/")
+        if name in ("balanced_accuracy", "precision", "f1") and not of_class:
+            return np.asarray((actual / actual.sum(axis=0).clip(1)).sum(axis=1))
+        if name in ("completeness", "reliability", "power"):
+            counts = actual if name == "completeness" else predicted
+            return np.asarray(counts[:, self.classes.astype(str) == of_class].sum(axis=1))
+        return super().group_sizes_for(metric)
+
     def artifacts(self, title: str) -> Artifacts:
+        """The confusion matrices, the candidate lists and, given probabilities, the suspect labels."""
         from kevbench.evaluation.class_lists import candidate_cuts, class_list_artifacts
 
         by_class = pd.DataFrame(metrics_by_class(*np.split(self._counts.sum(axis=0), 3)), self.classes)
@@ -52,6 +65,7 @@ class PooledClassification(Scorer):
         return artifacts
 
     def confusion(self) -> pd.DataFrame:
+        """Counts with a row for each true class and a column for each predicted one."""
         counts = np.zeros((len(self.classes),) * 2, int)
         np.add.at(counts, (self._actual, self._predicted), 1)
         return pd.DataFrame(counts, index=self.classes, columns=self.classes)

@@ -34,13 +34,22 @@ class MatchedClusters(Scorer):
         self._episode_groups = np.array(episode_groups)
 
     def weighted(self, weights: FloatArray) -> Scores:
+        """The mean of each metric over the episodes, for each row of `weights`."""
         shares = weights[:, self._episode_groups]
         shares /= shares.sum(axis=1, keepdims=True)
         return {metric: shares @ values.to_numpy() for metric, values in self.by_episode.items()}
 
     @property
     def group_sizes(self) -> FloatArray:
+        """Each episode counts once."""
         return np.bincount(self._episode_groups).astype(float)
+
+    def shuffled_predictions(self, random: np.random.RandomState) -> pd.DataFrame:
+        """Each episode's predictions rotated along its rows, which keeps their sizes and unbroken runs."""
+        order = np.arange(len(self.truth))
+        for rows in self.truth.groupby("episode").indices.values():
+            order[rows] = np.roll(rows, random.randint(len(rows)))
+        return self.predictions.iloc[order].set_axis(self.predictions.index)
 
     def matched_classes(self) -> pd.Series:
         """For each labelled sample, the class matched to its cluster, if there is one."""
@@ -48,6 +57,7 @@ class MatchedClusters(Scorer):
         return names.set_axis(self.truth.index[self._labelled]).reindex(self.truth.index)
 
     def confusion(self) -> pd.DataFrame:
+        """Counts with a row for each true class and a column for each class that a cluster was matched to."""
         counts = np.zeros((len(self.classes), len(self.classes) + 1), int)
         np.add.at(counts, (self._actual, self._matched), 1)
         return pd.DataFrame(counts, index=self.classes, columns=[*self.classes, UNMATCHED])

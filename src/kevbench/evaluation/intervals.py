@@ -1,109 +1,200 @@
-"""95% intervals over groups, and which methods cannot be told from the best."""
+"""One method's scores on one task, with 95% intervals that allow for groups and seeds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import betaincinv, ndtri
 
-from kevbench.evaluation.scorer import Scorer, Scores
+from kevbench.errors import InputError, suggestion
+from kevbench.evaluation.scorer import Scorer
+from kevbench.evaluation.variance import ALPHA, Resampled, total_variance
 from kevbench.signal.arrays import FloatArray
 
-ALPHA = 0.05
 MIN_GROUPS_TO_BOOTSTRAP = 10
-RESAMPLES = 2000
+RESAMPLES = 1000
 _WEIGHTS_PER_BATCH = 4_000_000
+_UNSEEN_GROUP = 0.4
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with its 95% interval, which is None if there is only one group."""
+
     value: float
     low: float | None = None
     high: float | None = None
+    seed_spread: float | None = None
+    """The standard deviation between seeds, if there are several."""
 
 
 class Uncertainty:
-    """How a scorer's metrics would vary with another draw of groups."""
+    """One method on one task, and how its scores would vary with other groups and seeds.
 
-    def __init__(self, scorer: Scorer) -> None:
-        self.scorer = scorer
-        self.groups = len(scorer.group_names)
+    The resamples are computed once, so keep the object and pass it to `compare`, `best_set`, `chance_test`
+    and `standing`.
+
+    Parameters
+    ----------
+    scorers : Scorer or sequence of Scorer
+        One for each seed, all on the same samples and groups.
+
+    Attributes
+    ----------
+    overall : dict
+        The mean over the seeds of each metric that they all have.
+    groups : int
+        How many groups are resampled.
+    """
+
+    def __init__(self, scorers: Scorer | Sequence[Scorer]) -> None:
+        self.scorers = [scorers] if isinstance(scorers, Scorer) else list(scorers)
+        self.scorer = self.scorers[0]
+        require_same_groups(self.scorers)
+        self.groups = len(self.scorer.group_names)
         self.has_few_groups = self.groups < MIN_GROUPS_TO_BOOTSTRAP
 
     @cached_property
-    def effective_groups(self) -> float:
-        """Kish's count: groups of unequal size say less than as many equal ones."""
-        sizes = self.scorer.group_sizes
-        return max(2.0, float(sizes.sum() ** 2 / (sizes**2).sum()))
+    def overall(self) -> dict[str, float]:
+        """The mean over the seeds of each metric that they all have."""
+        return {
+            metric: float(np.mean([scorer.overall[metric] for scorer in self.scorers]))
+            for metric in self.scorer.overall
+            if all(metric in scorer.overall for scorer in self.scorers)
+        }
 
-    @cached_property
-    def resampled(self) -> Scores:
-        """Bootstrap scores. All methods on one task get the same draws, which pairs their comparisons."""
-        batches = [self.scorer.weighted(weights) for weights in _bootstrap_weights(self.groups)]
-        return {metric: np.concatenate([batch[metric] for batch in batches]) for metric in batches[0]}
+    def merit(self, metric: str) -> float:
+        """The mean of `metric` over the seeds, negated if it is a loss."""
+        return float(np.mean([scorer.merit(metric) for scorer in self.scorers]))
 
     def estimates(self) -> dict[str, Estimate]:
-        if self.groups < 2:
-            return {metric: Estimate(value) for metric, value in self.scorer.overall.items()}
-        limits = self._jackknife_limits() if self.has_few_groups else self._bootstrap_limits()
-        estimates = {}
-        for metric, value in self.scorer.overall.items():
-            low, high = np.clip(limits[metric], *self.scorer.ranges.get(metric.partition("/")[0], (0, 1)))
-            estimates[metric] = Estimate(value, min(float(low), value), max(float(high), value))
-        return estimates
+        """The `estimate` of every metric."""
+        return {metric: self.estimate(metric) for metric in self.overall}
+
+    def estimate(self, metric: str) -> Estimate:
+        """The mean of `metric` over the seeds, its interval, and the spread between the seeds."""
+        score = self.resampled(metric)
+        spread = float(score.by_seed.std(ddof=1)) if len(self.scorers) > 1 else None
+        if self.groups < 2 or not np.isfinite(score.value):
+            return Estimate(score.value, seed_spread=spread)
+        low, high = _limits(score, *self.range_of(metric))
+        return Estimate(score.value, min(low, score.value), max(high, score.value), spread)
 
     def by_group(self) -> dict[str, dict[str, float]]:
         """Each group's own scores, where groups are few enough to show. Metrics by class are left out."""
         if not self.has_few_groups:
             return {}
-        scores = self.scorer.weighted(np.eye(self.groups))
+        by_seed = [scorer.weighted(np.eye(self.groups)) for scorer in self.scorers]
+        means = {
+            metric: np.mean([scores[metric] for scores in by_seed], axis=0)
+            for metric in self.overall
+            if "/" not in metric
+        }
         return {
-            name: {metric: float(values[i]) for metric, values in scores.items() if "/" not in metric}
-            for i, name in enumerate(self.scorer.group_names)
+            name: {metric: float(values[place]) for metric, values in means.items()}
+            for place, name in enumerate(self.scorer.group_names)
         }
 
-    def _jackknife_limits(self) -> Scores:
-        """For a mean over equal groups this is exactly the usual t interval."""
-        reach = (
-            stdtrit(self.effective_groups - 1, 1 - ALPHA / 2) * np.sqrt(self.groups - 1) * np.array([-1, 1])
+    def range_of(self, metric: str) -> tuple[float, float]:
+        """The possible values of `metric`: as the scorer declares them, or else as the resamples suggest."""
+        score = self.resampled(metric)
+        return self.scorer.range_of(metric, np.append(score.by_seed, score.replicates))
+
+    def resampled(self, metric: str) -> Resampled:
+        """`metric` on each resample. All methods on one task get the same resamples, which pairs them."""
+        if metric not in self.overall:
+            raise InputError(
+                f"These predictions have no metric '{metric}'. {suggestion(metric, self.overall)}"
+            )
+        return self._resampled[metric]
+
+    @cached_property
+    def _resampled(self) -> dict[str, Resampled]:
+        sizes = np.array([self.scorer.group_sizes_for(metric) for metric in self.overall])
+        batches = []
+        for weights in _resampling_weights(self.groups):
+            # A resample that lacks a class says nothing of that class's scores.
+            is_defined = sizes @ weights.T > 0
+            by_seed = [scorer.weighted(weights) for scorer in self.scorers]
+            values = np.array([[scores[metric] for metric in self.overall] for scores in by_seed], float)
+            batches.append(np.where(is_defined & np.isfinite(values), values, np.nan))
+        replicates = np.concatenate(batches, axis=2)
+        resampled = {}
+        for place, metric in enumerate(self.overall):
+            count = _effective_count(sizes[place])
+            inflation = self.groups - 1 if self.has_few_groups else count / max(count - 1, 1)
+            values = np.array([scorer.overall[metric] for scorer in self.scorers])
+            resampled[metric] = Resampled(values, replicates[:, place], count, inflation)
+        return resampled
+
+
+def require_same_groups(scorers: Sequence[Scorer]) -> None:
+    """Stops unless all scorers have the same groups, since their resamples could not be paired."""
+    if any(scorer.group_names != scorers[0].group_names for scorer in scorers[1:]):
+        raise InputError(
+            "These predictions were made on different groups, so they cannot be compared. "
+            "Run them again on the same version of the task."
         )
-        left_out = self.scorer.weighted(1 - np.eye(self.groups))
-        return {metric: self.scorer.overall[metric] + reach * left_out[metric].std() for metric in left_out}
-
-    def _bootstrap_limits(self) -> Scores:
-        """Hesterberg's expanded percentiles: the plain 2.5th and 97.5th are too close for tens of groups."""
-        tail = ndtr(-self.critical_value(ALPHA))
-        return {metric: np.quantile(values, [tail, 1 - tail]) for metric, values in self.resampled.items()}
-
-    def critical_value(self, alpha: float) -> float:
-        """How many bootstrap standard deviations a two-sided test at level `alpha` needs."""
-        count = self.effective_groups
-        return float(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 1 - alpha / 2))
 
 
 def tied_with_best(methods: Mapping[str, Uncertainty], metric: str) -> set[str] | None:
-    """The best method and those not shown to be worse, or None if the groups are too few to say.
+    """The members of the best set, or None if there are fewer than ten groups."""
+    from kevbench.evaluation.best_set import best_set
 
-    The best is picked after seeing the scores, so the 5% error rate is shared among all pairs of methods.
-    """
-    best = max(methods.values(), key=lambda method: method.scorer.merit(metric))
-    if best.has_few_groups:
+    if next(iter(methods.values())).has_few_groups:
         return None
-    pairs = max(1, len(methods) * (len(methods) - 1) // 2)
-    critical = best.critical_value(ALPHA / pairs)
-    return {
-        name
-        for name, method in methods.items()
-        if best.scorer.merit(metric) - method.scorer.merit(metric)
-        <= critical * np.std(best.resampled[metric] - method.resampled[metric])
-    }
+    return set(best_set(methods, metric).members)
 
 
-def _bootstrap_weights(groups: int) -> Iterator[FloatArray]:
-    random = np.random.default_rng(0)
+def _effective_count(sizes: FloatArray) -> float:
+    """Kish's count: groups of unequal size say less than as many equal ones."""
+    return float(sizes.sum() ** 2 / (sizes**2).sum()) if sizes.any() else 1.0
+
+
+def _resampling_weights(groups: int) -> Iterator[FloatArray]:
+    """Batches of bootstrap draws or, for few groups, the jackknife's."""
+    if groups < MIN_GROUPS_TO_BOOTSTRAP:
+        yield 1 - np.eye(groups) if groups > 1 else np.ones((1, 1))
+        return
+    # NumPy keeps this generator's stream the same in every release.
+    random = np.random.RandomState(0)
     batch = max(1, _WEIGHTS_PER_BATCH // groups)
     for start in range(0, RESAMPLES, batch):
         count = min(batch, RESAMPLES - start)
-        drawn = random.integers(groups, size=(count, groups)) + groups * np.arange(count)[:, None]
-        yield np.bincount(drawn.ravel(), minlength=count * groups).reshape(count, groups).astype(float)
+        drawn = random.randint(groups, size=(count, groups), dtype=np.int32)
+        cells = drawn + groups * np.arange(count)[:, None]
+        yield np.bincount(cells.ravel(), minlength=count * groups).reshape(count, groups).astype(float)
+
+
+def _limits(score: Resampled, least: float, most: float) -> tuple[float, float]:
+    """The interval of a score whose possible values run from `least` to `most`."""
+    margin = total_variance(score).margin
+    value = score.value
+    if np.isfinite(span := most - least):
+        share = float(np.clip((value - least) / span, 0, 1))
+        low = _lower_share(share, margin / span, score.effective_groups)
+        high = 1 - _lower_share(1 - share, margin / span, score.effective_groups)
+        return least + span * low, least + span * high
+    if not margin:
+        # All groups agree, but this share of other groups could still differ.
+        margin = (1 - _lower_share(1, 0, score.effective_groups)) * max(abs(value), 1)
+    elif np.isfinite(least) and value > least:
+        # Errors are skewed away from their bound. Beyond a factor of e the logarithm would overdo it.
+        relative = margin / (value - least)
+        return least + (value - least) * float(np.exp(-relative)), value + margin * (1 + min(relative, 1))
+    return max(value - margin, least), min(value + margin, most)
+
+
+def _lower_share(share: float, margin: float, groups: float) -> float:
+    """Clopper and Pearson's lower limit at the effective sample size (Korn and Graubard 1998)."""
+    if share == 0:
+        return 0.0
+    trials = groups
+    if margin and share < 1:
+        variance = (margin / ndtri(1 - ALPHA / 2)) ** 2
+        # A high score's errors may lie in rare bad groups, which a sample often lacks altogether.
+        unseen = (_UNSEEN_GROUP * max(2 * share - 1, 0) / groups) ** 2
+        one_trial = share * (1 - share)
+        trials = min(one_trial / variance, max(one_trial / (variance + unseen), groups))
+    return float(betaincinv(trials * share, trials * (1 - share) + 1, ALPHA / 2))

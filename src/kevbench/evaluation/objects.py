@@ -24,6 +24,7 @@ class ByObject(Scorer):
 
     headline: ClassVar[tuple[str, ...]] = (*Scorer.headline, "row_accuracy")
     losses: ClassVar[frozenset[str]] = Scorer.losses | {"row_log_loss"}
+    gains: ClassVar[frozenset[str]] = Scorer.gains | {f"row_{name}" for name in Scorer.gains}
     ranges: ClassVar[dict[str, tuple[float, float]]] = Scorer.ranges | {"row_log_loss": (0, np.inf)}
 
     pools_groups = True
@@ -38,6 +39,7 @@ class ByObject(Scorer):
         self._objects = PooledClassification(verdicts(predictions, codes), by_object.first())
 
     def weighted(self, weights: FloatArray) -> Scores:
+        """The metrics of the objects and of the rows, for each row of `weights`."""
         rows = {
             f"row_{name}": values for name, values in self._rows.weighted(weights).items() if "/" not in name
         }
@@ -45,11 +47,20 @@ class ByObject(Scorer):
 
     @property
     def group_sizes(self) -> FloatArray:
+        """Each object counts once."""
         return self._objects.group_sizes
 
+    def group_sizes_for(self, metric: str) -> FloatArray:
+        """How much each object counts in `metric`."""
+        if metric.startswith("row_"):
+            return self._rows.group_sizes_for(metric.removeprefix("row_"))
+        return self._objects.group_sizes_for(metric)
+
     def confusion(self) -> pd.DataFrame:
+        """Counts of objects, with a row for each true class and a column for each predicted one."""
         return self._objects.confusion()
 
     def artifacts(self, title: str) -> Artifacts:
+        """The confusion matrix and each object's verdict."""
         known = pd.DataFrame({"object": self._names, "truth": self._objects.truth["label"]})
         return super().artifacts(title) | {"objects.csv": known.join(self._objects.predictions)}

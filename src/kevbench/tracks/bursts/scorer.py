@@ -22,6 +22,7 @@ class BurstScores(Scorer):
     """
 
     headline: ClassVar[tuple[str, ...]] = ("efficiency/inspiral/15", "precision", "f1", "snr_fraction")
+    gains: ClassVar[frozenset[str]] = Scorer.gains | {"mean_efficiency", "snr_fraction"}
     ranges: ClassVar[dict[str, tuple[float, float]]] = {"snr_fraction": (0, np.inf)}
 
     def __init__(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> None:

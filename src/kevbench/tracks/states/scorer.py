@@ -17,6 +17,7 @@ _NEIGHBOURS = {"intermediate-rise": ("hard-rise", "soft"), "intermediate-decay":
 
 class StateScores(MatchedClusters):
     headline: ClassVar[tuple[str, ...]] = (*MatchedClusters.headline, "named_accuracy")
+    gains: ClassVar[frozenset[str]] = MatchedClusters.gains | {"named_accuracy", "named_f1"}
 
     def __init__(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> None:
         super().__init__(predictions, truth)

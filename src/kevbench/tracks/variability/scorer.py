@@ -17,6 +17,7 @@ class QuietClassScores(PooledClassification):
 
     headline: ClassVar[tuple[str, ...]] = ("accuracy", "f1", _METRIC)
     losses: ClassVar[frozenset[str]] = PooledClassification.losses | {_METRIC}
+    ranges: ClassVar[dict[str, tuple[float, float]]] = PooledClassification.ranges | {_METRIC: (0, 1)}
 
     def weighted(self, weights: FloatArray) -> Scores:
         actual, predicted = self.truth["label"], self.predictions["label"]
