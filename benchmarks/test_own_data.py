@@ -27,7 +27,7 @@ def test_a_large_table(rows, tmp_path):
     table["object"] = pd.Series(objects).astype("str").radd("J")
     pyarrow.csv.write_csv(pa.Table.from_pandas(table), tmp_path / "big.csv")
     laps = [("", time.perf_counter())]
-    task = find(TaskSpec, own_task(tmp_path / "big.csv", "label", "object", (), {}, tmp_path))
+    task = find(TaskSpec, own_task(tmp_path / "big.csv", "label", "object", (), (), {}, tmp_path))
     data = TaskData(task, task.resolve({}))
     assert len(data.folds[0].test_rows) == pytest.approx(rows / 5, rel=0.01)
     laps.append(("read and split", time.perf_counter()))

@@ -1,19 +1,21 @@
-"""The audit finds each planted leak, and passes honest data."""
+"""Each planted leak is mended or stops the run, and honest data passes."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from audit_tables import PLANTED_COLUMNS, PLANTED_REPEATS, audited, honest_table, is_caught
 from helpers import task_data, write_events
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 
 import kevbench
+from kevbench import InputError
 from kevbench.api.own_data import own_task
 from kevbench.auditing.fold_overlap import names
-from kevbench.auditing.run import audit_of
+from kevbench.auditing.run import audit_of, summarise_and_audit
 
 
-def cheap_audit(table, folder, group="none", label="label"):
-    return audit_of(task_data(own_task(table, label, group, (), {}, folder)), with_probes=False)
+def cheap_audit(table, folder, group="none", label="label", keep=()):
+    return audit_of(task_data(own_task(table, label, group, (), keep, {}, folder)), with_probes=False)
 
 
 def leaking(audit):
@@ -22,45 +24,125 @@ def leaking(audit):
 
 @pytest.fixture
 def table():
-    random, codes = np.random.default_rng(0), np.arange(400) % 4
+    codes = np.arange(400) % 4
+    random = np.random.default_rng(0)
     values = random.normal(size=(400, 3)) + 0.4 * codes[:, None]
     return pd.DataFrame(values, columns=[*"abc"]).assign(
         label=np.array([*"WXYZ"])[codes], coarse=random.integers(3, size=400)
     )
 
 
-PLANTED = {
-    "duplicates": lambda t, r: pd.concat([t, t[:20]]),
-    "same Source name": lambda t, r: t.assign(
-        **{"Source name": [f"{('GX ', 'gx')[n // 200]}{n % 200}-4" for n in t.index]}
-    ),
-    "sky neighbours": lambda t, r: t.assign(ra=t.index % 40 * 9 + r.random(400) / 2, dec=r.random(400) / 2),
-    "giveaway column": lambda t, r: t.assign(z=t.index % 4 + r.normal(0, 0.3, 400)),
-    "giveaway column/missing": lambda t, r: t.assign(z=t["a"].where(t["label"] == "X")),
-    "giveaway column/flag": lambda t, r: t.assign(z=(t["label"] == "X") * 1),
-    "giveaway column/pair": lambda t, r: t.assign(z=(z := t.index % 4 + r.normal(0, 0.3, 400)), y=np.exp(z)),
-    "giveaway column/text": lambda t, r: t.assign(z=t["label"].str.lower().where(r.random(400) < 0.6, "w")),
-}
+@pytest.mark.parametrize("kind", [kind for kind in PLANTED_COLUMNS | PLANTED_REPEATS if "0.5" not in kind])
+def test_each_kind_of_planted_leak_is_caught(kind, tmp_path):
+    assert all(is_caught(kind, np.random.default_rng(seed), tmp_path, most_rows=400) for seed in (0, 1))
 
 
-@pytest.mark.parametrize("check", PLANTED)
-def test_a_planted_leak_is_found_and_nothing_else(check, table, tmp_path):
-    audit = cheap_audit(PLANTED[check](table, np.random.default_rng(1)), tmp_path)
-    assert audit.leaks == [check.partition("/")[0]]
+def test_few_honest_tables_are_stopped(tmp_path):
+    cases = [honest_table(np.random.default_rng(seed), most_rows=400) for seed in range(40)]
+    assert sum(bool(audited(case.table, case.group, tmp_path)[1]) for case in cases) <= 2
 
 
-@pytest.mark.parametrize("load", [load_iris, load_wine])
+@pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer, load_digits])
 def test_strong_honest_predictors_are_a_note(load, tmp_path):
-    audit = cheap_audit(load(as_frame=True).frame.drop_duplicates(), tmp_path, label="target")
+    audit = cheap_audit(load(as_frame=True).frame, tmp_path, label="target")
     assert not audit.leaks
     assert "strong predictor" in repr(audit)
 
 
-def test_rows_that_are_equal_by_chance_and_harmless_positions_pass(table, tmp_path):
+def test_rows_that_are_equal_by_chance_and_harmless_positions_are_left_alone(table, tmp_path):
     ra, dec = np.random.default_rng(0).random((2, 400)) * 5
-    assert not cheap_audit(
-        table.round().assign(ra=ra, dec=dec, source=np.where(ra > 2, "SDSS", "LAMOST")), tmp_path
-    ).leaks
+    coarse = table.round().assign(ra=ra, dec=dec, source=np.where(ra > 2, "SDSS", "LAMOST"))
+    data, leaks = audited(coarse, "none", tmp_path)
+    assert not leaks
+    assert data.samples["group"].nunique() >= 396
+
+
+@pytest.mark.parametrize(
+    ("repeat", "evidence"),
+    [
+        (lambda t: t, "are copies"),
+        (lambda t: t.assign(start=np.sqrt(t.index), stop=np.sin(t.index)), "are copies"),
+        (lambda t: t.assign(a=np.sin(t.index), b=np.cos(t.index), ra=t["n"] * 0.9, dec=1), "same position"),
+        (
+            lambda t: t.assign(desig=[f"{('GX ', 'gx')[row // 400]}{n}-4" for row, n in enumerate(t["n"])]),
+            "one value of 'desig'",
+        ),
+    ],
+)
+def test_rows_of_one_object_are_put_in_one_group(repeat, evidence, table, tmp_path):
+    twice = pd.concat([table.assign(n=table.index)] * 2, ignore_index=True)
+    data, leaks = audited(repeat(twice).drop(columns="n"), "none", tmp_path)
+    groups = data.samples["group"].tolist()
+    assert (groups[:400], len(set(groups)), leaks) == (groups[400:], 400, [])
+    assert any(evidence in note and "400 groups of 800" in note for note in data.notes)
+
+
+def test_a_class_whose_rows_are_all_one_object_is_set_aside(table, tmp_path):
+    rare = table[:1].assign(label="V", a=9.5)
+    data, _ = audited(pd.concat([table[1:], rare, rare]), "none", tmp_path)
+    assert "V" not in set(data.samples["label"])
+    assert any(note.endswith("learnt and tested: V.") for note in data.notes)
+
+
+def test_a_run_stops_with_every_question_and_each_answer_is_taken(table, tmp_path):
+    table = table.assign(code=table.index % 4, name=table.index % 8, flag=(table["label"] == "X") * 1)
+    with pytest.raises(InputError) as stop:
+        kevbench.run(data=table, label="label", group="none", out=tmp_path)
+    for option in ("--drop code", "--keep code", "--drop flag", "--group name"):
+        assert option in str(stop.value)
+    assert not (tmp_path / "cells").exists()
+    with pytest.raises(InputError, match="'code' may be the label"):
+        kevbench.fit(data=table, label="label", group="name", out=tmp_path / "model")
+    for group, drop in (("name", ["flag"]), ("none", ["flag", "name"])):
+        data, leaks = audited(table, group, tmp_path, drop=drop, keep="CODE")
+        assert (list(data.inputs), leaks) == ([*"abc", "coarse", "code"], [])
+
+
+def test_neighbours_of_one_class_stop_a_run_until_it_is_answered(table, tmp_path):
+    offsets = np.random.default_rng(0).random((2, 400)) / 2
+    table = table.assign(ra=table.index % 40 * 9 + offsets[0], dec=offsets[1])
+    with pytest.raises(InputError, match="--group sky"):
+        summarise_and_audit(audited(table, "none", tmp_path)[0])
+    assert not audited(table, "sky", tmp_path)[1]
+    assert not audited(table, "none", tmp_path, keep=["ra", "dec"])[1]
+
+
+def test_a_random_split_runs_unless_a_column_copies_the_label(table, tmp_path, caplog):
+    def start(table):
+        summarise_and_audit(task_data(own_task(table, "label", "star", (), (), {}, tmp_path), split="random"))
+
+    table["star"] = table.index % 100
+    with caplog.at_level("INFO", "kevbench"):
+        start(table)
+    assert "same group" in caplog.text
+    with pytest.raises(InputError, match="'code'"):
+        start(table.assign(code=table.index % 4))
+
+
+def test_trust_in_a_released_task_file_still_vouches_for_a_column(table, tmp_path):
+    path = own_task(table.assign(code=table.index % 4), "label", "none", (), (), {}, tmp_path)
+    released = path.read_text().replace("keep = []\n", "").replace("userdata.table", "tracks.own.table")
+    path.write_text(released)
+    assert kevbench.audit(path).leaks == ["giveaway column"]
+    path.write_text(released.replace("trust = []", 'trust = ["code"]'))
+    assert not kevbench.audit(path).leaks
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_units_change_no_feature_group_or_finding(seed, tmp_path):
+    random = np.random.default_rng(seed)
+    table, group, _ = honest_table(random, most_rows=300)
+    for number, plant in enumerate(list(PLANTED_COLUMNS.values())[seed % 4 :: 4]):
+        table[f"z{number}"] = plant(table, random)
+    table = pd.concat([table.assign(running=table.index), table[:5]], ignore_index=True)
+    scaled = table.copy()
+    for name in table.select_dtypes("number").columns.drop(["ra", "dec", "obsid"], errors="ignore"):
+        scaled[name] = table[name] * 10.0 ** random.integers(-40, 51)
+    plain, other = (audited(each, group, tmp_path)[0] for each in (table, scaled))
+    assert list(other.inputs) == list(plain.inputs)
+    pd.testing.assert_frame_equal(other.samples, plain.samples)
+    # The forests are slow, so only one table goes through them.
+    assert audit_of(other, seed == 0).findings == audit_of(plain, seed == 0).findings
 
 
 def test_two_spellings_of_a_group_in_two_folds_are_a_leak():
@@ -106,7 +188,7 @@ def test_the_raw_training_set_fails(mirror, cli):
     )
     named = {line.split("'")[1] for line in done.stdout.splitlines() if line.startswith("LEAK")}
     assert {"Class", "P_AGN", "P_YSO"} <= named
-    assert all(name == "Class" or "P_" in name for name in named)
+    assert all(name in ("Class", "Class_ref") or "P_" in name for name in named)
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,11 @@ from sklearn.tree import DecisionTreeClassifier
 import kevbench
 from kevbench import InputError
 from kevbench.api.own_data import own_task
+from kevbench.auditing.run import audit_of
+from kevbench.io.tables.files import read_table
 from kevbench.io.tables.names import one_spelling
 from kevbench.signal.sky import chord, link_neighbours, unit_vectors
+from kevbench.userdata import listing
 
 
 @pytest.fixture
@@ -39,7 +42,7 @@ def table():
 
 
 def built(data, folder, label="Type", group="Object", **more):
-    return task_data(own_task(data, label, group, more.get("drop", ()), {}, folder))
+    return task_data(own_task(data, label, group, more.get("drop", ()), more.get("keep", ()), {}, folder))
 
 
 def untidy(table):
@@ -82,7 +85,7 @@ def test_every_way_of_saving_gives_the_same_task(name, table, tmp_path):
     assert (
         data.samples[["label", "group"]].to_numpy().tolist() == table[["Type", "Object"]].to_numpy().tolist()
     )
-    assert data.samples["link_ObsID"][7] == "000007"
+    assert any(note.startswith("Left out, as an identifier") and "ObsID" in note for note in data.notes)
 
 
 def test_a_value_that_equals_a_columns_name_is_not_the_header(tmp_path):
@@ -137,6 +140,8 @@ def test_what_is_set_aside_is_counted_and_named(table, tmp_path):
         ({"flux": ["<0.1", *"1" * 119]}, {}, "'<0.1' in column 'flux'.*--drop"),
         ({"flux": [f"{n}%" for n in range(120)]}, {}, "'0%' in column 'flux'"),
         ({"flux": [f"1 {n:03},5" for n in range(120)]}, {}, "'1 000,5' in column 'flux'"),
+        ({}, {"drop": "flux", "keep": "FLUX"}, "both --keep and --drop"),
+        ({}, {"keep": "flx"}, "Did you mean 'flux'"),
         ({"path": "nowhere.evt"}, {}, "is no file"),
     ],
 )
@@ -176,9 +181,7 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_estimators_run_on_a_frame_whose_odd_names_stay_text_and_whose_leak_is_marked(
-    table, tmp_path, capsys
-):
+def test_estimators_run_on_a_frame_whose_odd_names_stay_text(table, tmp_path, capsys):
     class Local(DecisionTreeClassifier):
         """Cannot be imported, as in a notebook."""
 
@@ -191,6 +194,7 @@ def test_estimators_run_on_a_frame_whose_odd_names_stay_text_and_whose_leak_is_m
         data=Table.from_pandas(frame.drop(columns="Type")),
         label=odd,
         group="Object",
+        keep="again",
         methods={method: fitted},
         out=tmp_path,
     )
@@ -207,20 +211,62 @@ def test_estimators_run_on_a_frame_whose_odd_names_stay_text_and_whose_leak_is_m
     assert r"=$\beta$$|$$<$script$>${[}z{]}" in (tmp_path / "report.tex").read_text()
     runs = mlflow_runs(tmp_path)[1]
     assert {run.data.tags["method"] for run in runs} == {method, "majority"}
-    for output in (
-        markdown,
-        " ".join(scores["metric"]),
-        page.text,
-        *(run.data.tags["caveat"] for run in runs),
-    ):
-        assert "IN DOUBT: giveaway column" in output
+
+
+def test_a_table_is_read_once_and_again_only_if_it_has_changed(table, tmp_path, monkeypatch):
+    reads = []
+    monkeypatch.setattr(listing, "read_table", lambda *given: reads.append(1) or read_table(*given))
+    table.to_csv(tmp_path / "a.csv", index=False)
+    assert (len(built(tmp_path / "a.csv", tmp_path).samples), len(reads)) == (120, 1)
+    task = own_task(tmp_path / "a.csv", "Type", "Object", (), (), {}, tmp_path)
+    table[:90].to_csv(tmp_path / "a.csv", index=False)
+    assert len(task_data(task).samples) == 90
+
+
+def test_luminosities_and_photon_indices_are_features_and_running_numbers_are_not(table, tmp_path):
+    random = np.random.default_rng(0)
+    measured = {
+        "Lx": 10 ** random.normal(42, 1, 120),
+        "Index": random.normal(2, 0.3, 120),
+        "counts": random.poisson(300, 120),
+    }
+    numbering = {"index": np.sort(random.choice(300, 120, replace=False)), "SRC_NUM": table.index // 3}
+    data = built(table.assign(**measured, **numbering), tmp_path)
+    assert list(data.inputs) == ["flux", "colour", "mission", *measured]
+    np.testing.assert_array_equal(data.inputs["Lx"], measured["Lx"])
+
+
+def test_keep_overrides_every_guess(table, tmp_path):
+    table = table.assign(ra=table.index * 1.5, dec=table["flux"], v=table["colour"].fillna(-999), same=1)
+    guessed = built(table, tmp_path).inputs
+    assert list(guessed) == ["flux", "colour", "mission", "v"]
+    assert guessed["v"].isna().any()
+    kept = built(table, tmp_path, keep=["obsid", "remark", "ra", "dec", "v", "same"]).inputs
+    assert list(kept) == list(table.columns.drop(["Object", "Type"]))
+    assert kept["v"].tolist() == table["v"].tolist()
+
+
+def test_keep_holds_the_spellings_of_classes_and_groups_apart(table, tmp_path):
+    table["Type"] = np.array(["Be", "BE", "O"])[table.index // 3 % 3]
+    table["Object"] = [f"{'aA'[row // 3 % 2]}{row // 6}" for row in table.index]
+    merged = built(table, tmp_path)
+    assert merged.samples[["label", "group"]].nunique().tolist() == [2, 20]
+    assert "--keep Type" in merged.notes[0]
+    apart = built(table, tmp_path, keep=["Type", "Object"])
+    assert apart.samples[["label", "group"]].nunique().tolist() == [3, 40]
+    assert not audit_of(apart, with_probes=False).leaks
+
+
+def test_a_frame_of_big_endian_numbers_is_read(table, tmp_path):
+    frame = table.assign(flux=table["flux"].to_numpy().astype(">f8"))
+    assert built(frame, tmp_path).inputs["flux"].tolist() == table["flux"].tolist()
 
 
 def test_an_edited_task_file_is_never_overwritten(table, tmp_path):
-    first = own_task(table, "Type", "Object", (), {}, tmp_path)
-    assert own_task(table, "Type", "Object", (), {}, tmp_path) == first
+    first = own_task(table, "Type", "Object", (), (), {}, tmp_path)
+    assert own_task(table, "Type", "Object", (), (), {}, tmp_path) == first
     first.write_text(edited := first.read_text().replace('"f1"', '"accuracy"'))
-    assert own_task(table, "Type", "Object", (), {}, tmp_path) != first
+    assert own_task(table, "Type", "Object", (), (), {}, tmp_path) != first
     assert first.read_text() == edited
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 import tomli_w
@@ -15,7 +15,7 @@ import tomli_w
 from kevbench.errors import InputError, error_context
 from kevbench.io.atomic import write_bytes, write_text
 from kevbench.io.tables.columns import find_column
-from kevbench.io.tables.files import from_astropy
+from kevbench.io.tables.files import as_frame
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import Reference
 from kevbench.specs.task import OwnData
@@ -50,23 +50,22 @@ def own_task(
     folder = folder.expanduser().resolve()
     path = Path(data).expanduser().resolve() if isinstance(data, str | os.PathLike) else _saved(data, folder)
     with error_context(path):
-        table = read_rows(path, label, group)
         if not group:
             raise InputError(
                 "say what must never be in both training and test, such as the object. "
-                f"{group_advice(table, label)}"
+                f"{group_advice(read_rows(path, label, None), label)}"
             )
-        kind, radius = _sky_radius(group)
-        dropped = (drop,) if isinstance(drop, str) else tuple(drop)
-        facts = OwnData(
+        grouping, radius_deg = _group_and_radius(group)
+        own_data = OwnData(
             file=os.path.relpath(path, folder),
             label=label,
-            group=kind,
-            drop=dropped,
-            keep=(keep,) if isinstance(keep, str) else tuple(keep),
-            sky_radius_deg=radius,
+            group=grouping,
+            drop=_columns(drop),
+            keep=_columns(keep),
+            sky_radius_deg=radius_deg,
         )
-        text = tomli_w.dumps(task_content(table, path, facts, dict(settings or {})))
+        table = read_rows(path, label, grouping, keep_for_builder=True)
+        text = tomli_w.dumps(task_content(table, path, own_data, dict(settings or {})))
     stem = re.sub(r"[^\w+-]+", "_", f"{path.name.partition('.')[0]}-{label}-by-{group}")[:_LONGEST_NAME]
     files = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.toml" for number in count(1))
     file = next(each for each in files if not each.exists() or each.read_bytes() == text.encode())
@@ -91,7 +90,11 @@ def one_task(
         yield own_task(data, label, group, drop, keep, settings, Path(folder)) or task or ""
 
 
-def _sky_radius(group: str) -> tuple[str, float]:
+def _columns(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _group_and_radius(group: str) -> tuple[str, float]:
     if found := re.fullmatch(r"sky:(\d*\.?\d+)", group, re.IGNORECASE):
         if not 0 < float(found[1]) <= 30:
             raise InputError("the radius of --group sky must be above 0 and at most 30 degrees.")
@@ -99,27 +102,22 @@ def _sky_radius(group: str) -> tuple[str, float]:
     return group, OwnData.model_fields["sky_radius_deg"].default
 
 
-def _saved(data: Any, folder: Path) -> Path:
-    if hasattr(data, "colnames"):
-        data = from_astropy(data)
-    if not isinstance(data, pd.DataFrame):
-        raise InputError(
-            f"'data' must be a file, a DataFrame or an astropy Table, not a {type(data).__name__}."
-        )
-    table = data.reset_index(drop=data.index.names == [None] or set(data.index.names) <= set(data)).rename(
-        columns=str
-    )
+def _saved(data: object, folder: Path) -> Path:
+    """Writes a table that is in memory to a Parquet file named after its content, and returns that."""
+    frame = as_frame(data)
+    index_adds_nothing = frame.index.names == [None] or set(frame.index.names) <= set(frame)
+    table = frame.reset_index(drop=index_adds_nothing).rename(columns=str)
     if table.columns.has_duplicates:
         raise InputError("Two columns of 'data' have one name. Rename one.")
     for name, column in table.items():
+        # Parquet cannot hold a mixture of numbers and text.
         if column.dtype == object and not column.map(pd.api.types.is_list_like).any():
-            table[name] = column.map(lambda cell: cell.decode() if isinstance(cell, bytes) else cell).astype(
-                "str"
-            )
+            table[name] = column.astype("str")
     if (paths := find_column(table, "path")) is not None:
         table[paths.name] = paths.map(
             lambda cell: str(Path(cell).expanduser().absolute()), na_action="ignore"
         )
     content = table.to_parquet(index=False)
-    write_bytes(path := folder / f"table-{digest_of_bytes(content)[:6]}.parquet", content)
+    path = folder / f"table-{digest_of_bytes(content)[:6]}.parquet"
+    write_bytes(path, content)
     return path

@@ -1,4 +1,4 @@
-"""Runs the audit's checks on a task's data."""
+"""Runs the audit's checks on a task's data, and stops a run on a user's data that leaks."""
 
 import logging
 from collections.abc import Iterator
@@ -6,7 +6,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from kevbench.auditing import fold_overlap
-from kevbench.auditing.findings import Audit, Finding
+from kevbench.auditing.findings import GIVEAWAY, Audit, Finding
+from kevbench.errors import InputError
+from kevbench.io.tables.columns import find_column
 from kevbench.protocol.task_data import TaskData
 from kevbench.store.records import TaskFacts
 
@@ -17,18 +19,22 @@ _MOST_LISTED = 100
 
 
 def audit_of(data: TaskData, with_probes: bool) -> Audit:
+    """The audit of a task's data. `with_probes` adds the builder's notes and the checks that fit forests."""
     return Audit(data.task.name, list(_findings(data, with_probes)))
 
 
 def _findings(data: TaskData, with_probes: bool) -> Iterator[Finding]:
+    # Imported here, so that commands that audit nothing do not wait for scikit-learn's forests.
     from kevbench.auditing.probes import probes
     from kevbench.auditing.target_leakage import target_leakage
 
-    samples, own = data.samples, data.task.data
-    yield from (Finding("note", "data", note) for note in data.notes if with_probes)
+    samples = data.samples
+    own = data.task.data
+    if with_probes:
+        yield from (Finding("note", "data", note) for note in data.notes)
     if data.task.caveat:
         yield Finding("note", "known limit", f"{data.task.caveat}. See: kevbench show {data.task.name}")
-    yield from fold_overlap.names(samples)
+    yield from fold_overlap.names(samples, is_own_data=own is not None)
     if data.task.kind == "cluster":
         yield Finding(
             "pass", "clustering", "each episode is clustered alone, and no label reaches the method."
@@ -38,33 +44,48 @@ def _findings(data: TaskData, with_probes: bool) -> Iterator[Finding]:
     yield from fold_overlap.overlaps(data.inputs, samples)
     yield from fold_overlap.sky_neighbours(samples, own.sky_radius_deg if own else _USUAL_SKY_RADIUS_DEG)
     if isinstance(data.inputs, pd.DataFrame):
-        yield from target_leakage(data.inputs, samples, own.trust if own else ())
-    if with_probes and (isinstance(data.features, pd.DataFrame) or getattr(data.features, "ndim", 0) == 2):
+        vouched_for = [find_column(data.inputs, name) for name in (own.keep + own.trust if own else ())]
+        yield from target_leakage(data.inputs, samples, [c.name for c in vouched_for if c is not None])
+    if with_probes and getattr(data.features, "ndim", 0) == 2:
         yield from probes(pd.DataFrame(data.features), samples)
 
 
 def summarise_and_audit(data: TaskData) -> TaskFacts:
-    """Says what was taken from a user's own data, and marks its task if the cheap checks find a leak."""
+    """Logs what was taken from a user's own data, and raises an InputError that lists its leaks, if any.
+
+    A random split parts related samples on purpose, so with it only a copy of the label stops the run.
+    """
     facts = TaskFacts(**data.task.model_dump())
     if not data.task.data:
         return facts
-    counts, columns = (
-        data.samples["label"].value_counts().sort_index(),
-        list(getattr(data.inputs, "columns", ())),
-    )
+    _log_summary(data)
+    leaks = []
+    for finding in audit_of(data, with_probes=False).findings:
+        if finding.level == "leak" and (data.grouped or finding.check == GIVEAWAY):
+            leaks.append(f"\n  {finding.check}: {finding.text}")
+        elif finding.level != "pass":
+            logger.info(f"  {finding}")
+    if leaks:
+        raise InputError(
+            f"Nothing was trained, since the scores on {data.task.name} could be too good to be true:"
+            + "".join(leaks)
+            + "\nIn Python, and in a task file's [data] table, these options are drop, keep and group."
+        )
+    return facts
+
+
+def _log_summary(data: TaskData) -> None:
     logger.info(
         f"{data.task.name}: {len(data.samples):,} {data.task.inputs} in "
         f"{data.samples['group'].nunique():,} groups and {data.fold_count} folds."
     )
-    logger.info(
-        f"  {len(counts)} classes: {', '.join(f'{name} ({count:,})' for name, count in counts.items())}"
-    )
-    settings = ", ".join(f"{name}={data.settings.get(name)}" for name in ("bin_s", "window_s", "stride_s"))
-    logger.info(
-        f"  {len(columns)} features: {', '.join(columns[:_MOST_LISTED])}" if columns else f"  {settings}"
-    )
-    audit = audit_of(data, with_probes=False)
-    for line in (*data.notes, *(finding for finding in audit.findings if finding.level != "pass")):
-        logger.info(f"  {line}")
-    doubt = f"IN DOUBT: {', '.join(audit.leaks)}" if audit.leaks else ""
-    return facts.model_copy(update={"caveat": "; ".join(filter(None, (facts.caveat, doubt)))})
+    counts = data.samples["label"].value_counts().sort_index()
+    classes = ", ".join(f"{name} ({count:,})" for name, count in counts.items())
+    logger.info(f"  {len(counts)} classes: {classes}")
+    if columns := list(getattr(data.inputs, "columns", ())):
+        logger.info(f"  {len(columns)} features: {', '.join(columns[:_MOST_LISTED])}")
+    else:
+        settings = [f"{name}={data.settings.get(name)}" for name in ("bin_s", "window_s", "stride_s")]
+        logger.info(f"  {', '.join(settings)}")
+    for note in data.notes:
+        logger.info(f"  {note}")

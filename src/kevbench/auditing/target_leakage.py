@@ -1,4 +1,7 @@
-"""Single columns that give the label away, told apart from honest predictors."""
+"""Single columns that give the label away, told apart from honest predictors.
+
+No rule changes if a column is multiplied by a power of ten.
+"""
 
 import re
 from collections import defaultdict
@@ -9,137 +12,271 @@ import pandas as pd
 from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeClassifier
 
-from kevbench.auditing.findings import Finding
+from kevbench.auditing.findings import GIVEAWAY, Finding, option
+from kevbench.auditing.same_object import Agreement
 from kevbench.io.tables.names import spelling_key
-from kevbench.signal.arrays import FloatArray, IndexArray
+from kevbench.signal.arrays import BoolArray, FloatArray, IndexArray
 
-_MOST_ROWS, _MOST_PER_CLASS, _FEWEST_PER_CLASS = 20_000, 4_000, 8
-_STRONG_SKILL, _STRONG_AUC = 0.5, 0.9
-# One measurement can part two or three classes well, but hardly many.
-_COPY_SKILL = {2: 0.7, 3: 0.6}
-_COPY_SKILL_OF_MANY, _IMPOSSIBLE_SKILL_OF_MANY, _MANY_CLASSES = 0.45, 0.65, 5
-_TEXT_SKILL = 0.95
-_TIE_TO_OTHERS, _TIE_TO_A_COPY = 0.15, 0.995
-_NAMED_AUC, _UNNAMED_AUC = 0.8, 0.98
-_CHECK = "giveaway column"
+_MOST_ROWS = 20_000
+_FEWEST_PER_CLASS = 8
+_MOST_CODES = 50
+# Skills run from 0 at chance to 1. One measurement parts two classes more easily than three or more.
+_PERFECT = 0.97
+_STRONG_FOR_TWO = 0.8
+_STRONG = 0.6
+_LEAD_OVER_OTHERS = 0.15
+_STANDARD_ERRORS = 4
 
 
 def target_leakage(
     table: pd.DataFrame, samples: pd.DataFrame, trusted: Collection[str] = ()
 ) -> Iterator[Finding]:
+    """The findings about each column of `table` that is not `trusted`, given `label`, `group` and `fold`."""
     shuffled = samples.sample(frac=1, random_state=0)
-    sizes = shuffled.groupby("label")["label"].transform("size")
-    most = min(_MOST_PER_CLASS, _MOST_ROWS // max(1, shuffled["label"].nunique()) + _FEWEST_PER_CLASS)
-    chosen = shuffled[sizes >= _FEWEST_PER_CLASS].groupby("label").head(most)
-    labels, classes = pd.factorize(chosen["label"], sort=True)
-    table, few = table.drop(columns=list(trusted), errors="ignore"), shuffled[:_MOST_ROWS]
-    named = [
-        name
-        for name in table
-        if _repeats_the_names(table[name].iloc[few.index].set_axis(few.index), few["label"])
-    ]
-    leaks = [
-        Finding("leak", _CHECK, f"'{name}' holds the classes' own names. Leave it out with --drop.")
-        for name in named
-    ]
-    if len(classes) < 2:
-        yield from leaks
-        yield Finding("note", _CHECK, "the classes are too small to check the columns.")
+    few = shuffled[:_MOST_ROWS]
+    suspects = table.columns.drop(list(trusted), errors="ignore")
+    reasons = {
+        name: "holds the classes' own names"
+        for name in suspects
+        if _repeats_class_names(table[name].iloc[few.index].set_axis(few.index), few["label"])
+    }
+    large = shuffled[shuffled.groupby("label")["label"].transform("size") >= _FEWEST_PER_CLASS]
+    if large["label"].nunique() < 2:
+        yield from _giveaways(reasons)
+        yield Finding("note", GIVEAWAY, "the classes are too small to check the columns.")
         return
-    columns = _Columns(table.iloc[chosen.index], labels, classes, chosen["fold"].to_numpy() % 2)
-    strong = []
-    for name in table.columns.drop(named):
-        if reason := columns.why_a_leak(name):
-            leaks.append(Finding("leak", _CHECK, f"'{name}' {reason}. Leave it out with --drop."))
-        elif columns.skill[name] >= _STRONG_SKILL or columns.aucs[name].max() >= _STRONG_AUC:
-            strong.append(name)
-    yield from leaks or [Finding("pass", _CHECK, "no single column gives the label away.")]
-    if strong:
-        best = sorted(strong, key=lambda name: -columns.aucs[name].max())[:5]
-        described = ", ".join(
-            f"{name} ({columns.aucs[name].idxmax()}, AUC {columns.aucs[name].max():.2f})" for name in best
-        )
-        yield Finding(
-            "note",
-            "strong predictor",
-            f"{len(strong)} of the columns are strong, but look like measurements: {described}.",
-        )
-    yield from _missingness(table, samples["label"])
+    chosen = large.groupby("label").head(_MOST_ROWS // large["label"].nunique())
+    evidence = _Evidence(table.iloc[chosen.index], chosen)
+    for name in suspects.drop(list(reasons)):
+        if reason := evidence.why_a_leak(name):
+            reasons[name] = reason
+    reasons |= _companions(suspects.drop(list(reasons)), evidence.probabilities)
+    yield from _giveaways(reasons) or [Finding("pass", GIVEAWAY, "no single column gives the label away.")]
+    others = suspects.drop(list(reasons))
+    yield from _possible_groups(table[others].select_dtypes("number"), shuffled)
+    yield from _strong_predictors({name: evidence.aucs[name] for name in others})
+    yield from _selection_effects(table[others], samples["label"])
 
 
-class _Columns:
-    def __init__(
-        self, table: pd.DataFrame, labels: IndexArray, classes: pd.Index, halves: IndexArray
-    ) -> None:
-        self._table, self._labels, self._classes = table, labels, classes
-        values = {name: _as_numbers(column) for name, column in table.items()}
-        self.skill = {name: _skill(column, labels, halves) for name, column in values.items()}
-        self.aucs = {name: pd.Series(_aucs(column, labels), classes) for name, column in values.items()}
-        ranks = pd.DataFrame(values).select_dtypes("number").groupby(labels).rank(pct=True)
-        self._within = (ranks - ranks.groupby(labels).transform("mean")).fillna(0)
+def _giveaways(reasons: dict[str, str]) -> list[Finding]:
+    return [
+        Finding(
+            "leak",
+            GIVEAWAY,
+            f"'{name}' {reason}. Use {option('drop', name)} if it comes from the label, "
+            f"{option('keep', name)} if it is known without the label, or {option('group', name)} if it "
+            "names objects.",
+        )
+        for name, reason in reasons.items()
+    ]
+
+
+def _companions(columns: pd.Index, probabilities: Collection[str]) -> dict[str, str]:
+    """The errors and spreads of a classifier's outputs, such as e_P_AGN, which tell the class as well."""
+    return {
+        name: f"is named after '{output}', which may be a classifier's output"
+        for output in probabilities
+        for name in columns
+        if _mentions(name, output)
+    }
+
+
+class _Evidence:
+    """How well each column alone tells the class, and whether it does so as a measurement would."""
+
+    def __init__(self, table: pd.DataFrame, samples: pd.DataFrame) -> None:
+        self._labels, self._classes = pd.factorize(samples["label"], sort=True)
+        self._has_many_groups = samples["group"].nunique() >= 2 * _FEWEST_PER_CLASS
+        self._is_text = {name: not pd.api.types.is_numeric_dtype(column) for name, column in table.items()}
+        self._values = pd.DataFrame({name: _as_numbers(column) for name, column in table.items()})
+        self._ranks_in_class = self._values.groupby(self._labels).rank(pct=True)
+        halves = samples["fold"].to_numpy() % 2
+        self.skills = pd.Series(
+            {name: _skill(column.to_numpy(), self._labels, halves) for name, column in self._values.items()}
+        )
+        self.aucs = {
+            name: pd.Series(_aucs(column.to_numpy(), self._labels), self._classes)
+            for name, column in self._values.items()
+        }
+        self.probabilities = {name: why for name in table if (why := self._why_a_probability(name))}
 
     def why_a_leak(self, name: str) -> str | None:
-        known, skill, count = self._table[name].dropna(), self.skill[name], len(self._classes)
-        right = f"alone it gets {skill + (1 - skill) / count:.0%} of {count} classes right"
-        is_number = pd.api.types.is_numeric_dtype(known)
-        if is_number and (owner := self._class_told_by(name, known)):
-            return (
-                f"looks like a classifier's output or a flag for {owner} (AUC {self.aucs[name][owner]:.2f})"
-            )
-        if (count >= _MANY_CLASSES and skill >= _IMPOSSIBLE_SKILL_OF_MANY) or (
-            not is_number and skill >= _TEXT_SKILL
-        ):
-            return f"is close to a copy of the label: {right}"
-        is_copy_shaped = not is_number or count > max(_COPY_SKILL) or self._is_code_and_noise(name)
-        if (
-            skill >= _COPY_SKILL.get(count, _COPY_SKILL_OF_MANY)
-            and is_copy_shaped
-            and self._stands_alone(name)
-        ):
-            return (
-                f"is like a noisy copy of the label: {right}, and within a class it is unrelated to the "
-                "other columns"
-            )
-        return None
-
-    def _class_told_by(self, name: str, known: pd.Series) -> str | None:
-        if not known.between(0, 1).all():
+        """The rest of a sentence that starts with the column's name, or None if it looks honest."""
+        if self._values[name].isna().all():
             return None
-        is_piled = (
-            min((known < 0.1).mean(), (known > 0.9).mean()) > 0.01 and known.between(0.1, 0.9).mean() < 0.4
-        )
-        for owner, auc in self.aucs[name].items():
-            is_named = len(owner) > 1 and not owner.isdigit() and f" {_words(owner)} " in f" {_words(name)} "
-            if auc >= (_NAMED_AUC if is_named else _UNNAMED_AUC if is_piled else np.inf):
-                return str(owner)
+        return self._copies_the_label(name) or self._marks_one_class(name) or self.probabilities.get(name)
+
+    def _copies_the_label(self, name: str) -> str | None:
+        skill = self.skills[name]
+        count = len(self._classes)
+        if skill < (_STRONG_FOR_TWO if count == 2 else _STRONG):
+            return None
+        accuracy = f"alone it gets {skill + (1 - skill) / count:.0%} of {count} classes right"
+        if self._is_text[name] or self._is_one_code_a_class(name):
+            return f"may be the label in other words or codes: {accuracy}"
+        # Where most columns are as strong, the classes are simply far apart.
+        if skill - self.skills.drop(name).median() < _LEAD_OVER_OTHERS:
+            return None
+        if self._has_many_groups and (skill >= _PERFECT or self._classes_never_overlap(name)):
+            return f"may be a code, a running number or what defined the label: {accuracy}"
+        if self._is_code_plus_noise(name) and not self._varies_with_other_columns(name):
+            return f"may be the label plus noise: {accuracy}, and within a class it follows no other column"
         return None
 
-    def _is_code_and_noise(self, name: str) -> bool:
-        """Whether each class lies around a whole number, and all are about equally wide."""
-        by_class = self._table[name].groupby(self._labels)
-        centres, widths = by_class.median(), by_class.quantile(0.75) - by_class.quantile(0.25)
-        is_whole = ((centres - centres.round()).abs() <= 3 * widths / np.sqrt(by_class.count())).all()
-        return bool(widths.max() <= 2 * widths.min() and (is_whole or self.skill[name] > _TEXT_SKILL))
+    def _is_one_code_a_class(self, name: str) -> bool:
+        counts = self._values[name].groupby(self._labels).value_counts(normalize=True)
+        return bool(counts.groupby(level=0).max().min() > 0.5)
 
-    def _stands_alone(self, name: str) -> bool:
+    def _classes_never_overlap(self, name: str) -> bool:
+        ranges = self._values[name].groupby(self._labels).agg(["min", "max"]).sort_values("min")
+        return bool((ranges["max"].to_numpy()[:-1] < ranges["min"].to_numpy()[1:]).all())
+
+    def _is_code_plus_noise(self, name: str) -> bool:
+        """Whether the classes are equally wide, and centred on 0, 1, 2 ... or 1, 2, 3 ... in some unit."""
+        by_class = self._values[name].groupby(self._labels).agg(["mean", "std", "count"]).dropna()
+        centres, widths, sizes = by_class.sort_values("mean").to_numpy().T
+        if len(centres) < 2 or widths.min() == 0:
+            return False
+        width = np.sqrt(np.average(widths**2, weights=sizes))
+        if (np.abs(np.log(widths / width)) > _STANDARD_ERRORS / np.sqrt(2 * sizes)).any():
+            return False
+        # Classes that are too small to be checked leave gaps among the codes.
+        steps = np.diff(centres)
+        codes = np.append(0, np.cumsum(np.round(steps / np.quantile(steps, 0.5, method="lower"))))
+        for first_code in (0, 1, 2):
+            shifted = codes + first_code
+            unit = np.sum(sizes * shifted * centres) / np.sum(sizes * shifted**2)
+            misfit = np.sum(sizes * (centres - unit * shifted) ** 2) / width**2
+            if misfit < len(centres) + _STANDARD_ERRORS * np.sqrt(2 * len(centres)):
+                return True
+        return False
+
+    def _varies_with_other_columns(self, name: str) -> bool:
         """Within a class a measurement varies with others. A copy's noise varies only with its copies."""
-        own, others = self._within[name], self._within.drop(columns=name)
-        ties = (own @ others).abs() / (np.linalg.norm(own) * np.linalg.norm(others, axis=0) + 1e-9)
-        return not ties.between(max(_TIE_TO_OTHERS, 4 / np.sqrt(len(own))), _TIE_TO_A_COPY).any()
+        centred = (
+            self._ranks_in_class - self._ranks_in_class.groupby(self._labels).transform("mean")
+        ).fillna(0)
+        others = centred.drop(columns=name)
+        lengths = np.linalg.norm(centred[name]) * np.linalg.norm(others, axis=0)
+        correlations = (centred[name] @ others).abs() / (lengths + 1e-9)
+        least = max(0.15, _STANDARD_ERRORS / np.sqrt(len(centred)))
+        return bool(correlations.between(least, _PERFECT).any())
+
+    def _marks_one_class(self, name: str) -> str | None:
+        column = self._values[name]
+        marks = {"missing": column.isna(), "at its commonest value": column == column.mode().iloc[0]}
+        for state, is_marked in marks.items():
+            for word, rows in ((state, is_marked), (f"not {state}", ~is_marked)):
+                if (owner := self._class_made_of(rows.to_numpy())) is not None:
+                    return f"is {word} for {owner}, and for hardly any other row"
+        return None
+
+    def _class_made_of(self, is_chosen: BoolArray) -> str | None:
+        """The class whose rows are, all but a few, the chosen rows."""
+        inside = np.bincount(self._labels, is_chosen)
+        overlap = inside / (np.bincount(self._labels) + is_chosen.sum() - inside)
+        outside = np.bincount(self._labels, ~is_chosen)
+        is_rest_unchosen = outside.sum() - outside >= _PERFECT * (len(is_chosen) - np.bincount(self._labels))
+        (places,) = np.nonzero((overlap >= _PERFECT) & is_rest_unchosen)
+        return str(self._classes[places[0]]) if len(places) else None
+
+    def _why_a_probability(self, name: str) -> str | None:
+        known = self._values[name].dropna()
+        if self._is_text[name] or known.empty or known.min() < 0 or known.max() == 0:
+            return None
+        # As a share of the next power of ten, so that a percentage counts too.
+        shares = (known / 10 ** np.ceil(np.log10(known.max()) - 1e-9)).round(9)
+        reaches_both_ends = min((shares < 0.1).mean(), (shares > 0.9).mean()) > 0.01
+        is_piled_at_the_ends = reaches_both_ends and shares.between(0.1, 0.9).mean() < 0.4
+        for owner, auc in self.aucs[name].sort_values(ascending=False).items():
+            is_named = _mentions(name, owner) and (reaches_both_ends or self._is_one_of_a_series(name, owner))
+            if (is_named and auc >= _STRONG_FOR_TWO) or (is_piled_at_the_ends and auc >= _PERFECT):
+                return f"may be a classifier's output for {owner} (AUC {auc:.2f})"
+        return None
+
+    def _is_one_of_a_series(self, name: str, owner: str) -> bool:
+        """Whether three classes or more have a column named like this, as in P_AGN, P_CV and P_YSO."""
+        columns = set(map(_words, self._values))
+        siblings = [_words(name).replace(_words(owner), _words(other)) for other in self._classes]
+        return len(columns.intersection(siblings)) >= 3
 
 
-def _repeats_the_names(column: pd.Series, labels: pd.Series) -> bool:
+def _possible_groups(table: pd.DataFrame, shuffled: pd.DataFrame) -> Iterator[Finding]:
+    """Numbers that work as names: equal values share a class far more often than adjacent values do."""
+    labels = pd.factorize(shuffled["label"])[0]
+    groups = pd.factorize(shuffled["group"])[0]
+    for name, column in table.items():
+        values = column.to_numpy(float)[shuffled.index]
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        is_tied = np.diff(values[order]) == 0
+        is_across_groups = np.diff(groups[order]) != 0
+        agrees = np.diff(labels[order]) == 0
+        ties = np.flatnonzero(is_tied & is_across_groups)
+        if len(ties) < 0.02 * len(values):
+            continue
+        # One pair for each value, so that a floor or a limit counts once. It is set against the next value.
+        ties = ties[np.diff(values[order[ties]], prepend=np.nan) != 0]
+        steps = np.flatnonzero(~is_tied & is_across_groups)
+        steps = steps[np.searchsorted(steps, ties[ties < steps.max(initial=-1)])]
+        chance = (agrees[steps].sum() + 2) / (len(steps) + 3)
+        agreement = Agreement(len(ties), agrees[ties].mean(), chance)
+        if agreement.excess > _STRONG and agreement.is_notable:
+            text = (
+                f"rows with one value of '{name}' have one class in {agreement.share:.0%} of cases, and rows "
+                f"with adjacent values in {chance:.0%}. Use {option('group', name)} if each object has "
+                f"its own value, {option('drop', name)} if it is a code for the class, or else "
+                f"{option('keep', name)}."
+            )
+            yield Finding("leak", "possible group", text)
+
+
+def _strong_predictors(aucs: dict[str, pd.Series]) -> Iterator[Finding]:
+    strong = sorted((name for name in aucs if aucs[name].max() >= 0.9), key=lambda name: -aucs[name].max())
+    if strong:
+        best = ", ".join(f"{name} ({aucs[name].idxmax()}, AUC {aucs[name].max():.2f})" for name in strong[:5])
+        text = f"{len(strong)} of the columns are strong, but look like measurements: {best}."
+        yield Finding("note", "strong predictor", text)
+
+
+def _selection_effects(table: pd.DataFrame, names: pd.Series) -> Iterator[Finding]:
+    labels, classes = pd.factorize(names, sort=True)
+    sizes = np.bincount(labels)
+    by_class = defaultdict(list)
+    for name, column in table.items():
+        missing = np.bincount(labels, column.isna())
+        inside = missing / sizes
+        outside = (missing.sum() - missing) / (sizes.sum() - sizes)
+        for place in np.flatnonzero(
+            (sizes >= _FEWEST_PER_CLASS) & (inside >= 0.9) & (inside - outside >= 0.5)
+        ):
+            by_class[classes[place]].append(
+                (inside[place] - outside[place], name, inside[place], outside[place])
+            )
+    for owner, found in by_class.items():
+        _, _, inside, outside = max(found)
+        columns = ", ".join(str(name) for _, name, *_ in sorted(found, reverse=True)[:4])
+        text = (
+            f"missing values predict {owner}, as in {columns}: up to {inside:.0%} of that class lack one, "
+            f"and {outside:.0%} of the rest. It holds only for data that is selected alike."
+        )
+        yield Finding("note", "selection effect", text)
+
+
+def _repeats_class_names(column: pd.Series, labels: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(column):
         return False
-    spelt, true = (each.astype("str").map(spelling_key, na_action="ignore") for each in (column, labels))
-    return bool(
-        spelt.dropna().isin(set(true)).mean() > 0.5
-        and (spelt == true).groupby(true).mean().mean() > 1.3 / true.nunique()
-    )
+    spelt = column.astype("str").map(spelling_key, na_action="ignore")
+    true = labels.map(spelling_key)
+    is_class_names = spelt.dropna().isin(set(true)).mean() > 0.5
+    return bool(is_class_names and (spelt == true).groupby(true).mean().mean() > 1.3 / true.nunique())
 
 
 def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", str(name).casefold()))
+
+
+def _mentions(column: str, name: str) -> bool:
+    return len(name) > 1 and not name.isdigit() and f" {_words(name)} " in f" {_words(column)} "
 
 
 def _as_numbers(column: pd.Series) -> FloatArray:
@@ -151,59 +288,30 @@ def _as_numbers(column: pd.Series) -> FloatArray:
 
 def _skill(values: FloatArray, labels: IndexArray, halves: IndexArray) -> float:
     """Balanced accuracy on held-out folds, from 0 at chance to 1. Missing values are guessed at."""
-    is_right, count = np.zeros(len(labels)), labels.max() + 1
-    ranks = np.where(np.isnan(values), np.nan, rankdata(np.nan_to_num(values)))[:, None]
+    count = labels.max() + 1
+    ranks, distinct = pd.factorize(values, sort=True)
+    # A column of few values may be codes in any order, and each then needs a leaf.
+    leaves = max(4 * count, len(distinct) if len(distinct) <= _MOST_CODES else 0)
+    is_right = np.full(len(labels), 1 / count)
     for half in (0, 1):
-        train, test = (np.isfinite(values) & side for side in (halves == half, halves != half))
+        train = (ranks >= 0) & (halves == half)
+        test = (ranks >= 0) & (halves != half)
         if train.any() and test.any():
-            tree = DecisionTreeClassifier(
-                max_leaf_nodes=4 * count, min_samples_leaf=2, class_weight="balanced", random_state=0
-            )
-            is_right[test] = tree.fit(ranks[train], labels[train]).predict(ranks[test]) == labels[test]
-    is_right[np.isnan(values)] = 1 / count
-    return float(((np.bincount(labels, is_right) / np.bincount(labels)).mean() - 1 / count) / (1 - 1 / count))
+            weights = 1 / np.bincount(labels[train])[labels[train]]
+            tree = DecisionTreeClassifier(max_leaf_nodes=leaves, min_samples_leaf=2, random_state=0)
+            tree.fit(ranks[train, None], labels[train], weights)
+            is_right[test] = tree.predict(ranks[test, None]) == labels[test]
+    accuracy = (np.bincount(labels, is_right) / np.bincount(labels)).mean()
+    return float((accuracy - 1 / count) / (1 - 1 / count))
 
 
 def _aucs(values: FloatArray, labels: IndexArray) -> FloatArray:
     """Of each class against the rest, whichever way round, among the known values."""
-    count, is_known = labels.max() + 1, np.isfinite(values)
+    count = labels.max() + 1
+    is_known = ~np.isnan(values)
     sizes = np.bincount(labels[is_known], minlength=count)
+    rest = is_known.sum() - sizes
     wins = np.bincount(labels[is_known], rankdata(values[is_known]), count) - sizes * (sizes + 1) / 2
-    pairs = (
-        sizes * (is_known.sum() - sizes) * (np.minimum(sizes, is_known.sum() - sizes) >= _FEWEST_PER_CLASS)
-    )
-    return np.asarray(0.5 + np.abs(np.divide(wins, pairs, out=np.full(count, 0.5), where=pairs > 0) - 0.5))
-
-
-def _missingness(table: pd.DataFrame, names: pd.Series) -> Iterator[Finding]:
-    labels, classes = pd.factorize(names, sort=True)
-    sizes, selected = np.bincount(labels), defaultdict(list)
-    for name, column in table.items():
-        missing = np.bincount(labels, column.isna())
-        inside, outside = missing / sizes, (missing.sum() - missing) / (sizes.sum() - sizes).clip(1)
-        for place in np.flatnonzero(sizes >= _FEWEST_PER_CLASS):
-            odd = min(missing.sum(), sizes.sum() - missing.sum())
-            if abs(inside[place] - outside[place]) >= 0.97 and odd <= 1.1 * min(
-                sizes[place], sizes.sum() - sizes[place]
-            ):
-                state = "missing" if inside[place] > 0.5 else "given"
-                yield Finding(
-                    "leak",
-                    _CHECK,
-                    f"'{name}' is {state} for {classes[place]} and for nothing else. Leave it out "
-                    "with --drop.",
-                )
-                break
-            if inside[place] >= 0.9 and inside[place] - outside[place] >= 0.5:
-                selected[classes[place]].append(
-                    (inside[place] - outside[place], name, inside[place], outside[place])
-                )
-    for owner, found in selected.items():
-        _, _, inside, outside = max(found)
-        columns = ", ".join(str(name) for _, name, *_ in sorted(found, reverse=True)[:4])
-        text = f"missing values predict {owner}, as in {columns}: up to {inside:.0%} of that class"
-        yield Finding(
-            "note",
-            "selection effect",
-            f"{text} lack one, and {outside:.0%} of the rest. It holds only for data that is selected alike.",
-        )
+    is_measurable = np.minimum(sizes, rest) >= _FEWEST_PER_CLASS
+    aucs = np.divide(wins, sizes * rest, out=np.full(count, 0.5), where=is_measurable)
+    return np.asarray(np.maximum(aucs, 1 - aucs))

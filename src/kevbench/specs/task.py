@@ -78,9 +78,9 @@ class OwnData(Section):
     group: str
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
-    """Columns that are features, whatever they look like."""
+    """Columns to take as they are: features whatever they look like, or a label or group as it is spelt."""
     trust: tuple[str, ...] = ()
-    """Columns that the audit takes for honest measurements."""
+    """Columns that the audit takes for honest measurements. `keep` does that too, and more."""
     sky_radius_deg: float = Field(1.0, gt=0, le=30)
 
 

@@ -6,22 +6,33 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kevbench.dataset import LINK_PREFIX, POSITION
+from kevbench.auditing.findings import option
+from kevbench.dataset import POSITION
 from kevbench.errors import InputError, suggestion
 from kevbench.io.tables.columns import find_column, is_numbers, required_column
 from kevbench.io.tables.files import read_table
-from kevbench.io.tables.names import names_an_object, one_spelling
+from kevbench.io.tables.names import as_written, names_an_object, one_spelling
 from kevbench.io.tables.quantities import position_columns, sky_positions
 from kevbench.signal.sky import link_neighbours
 from kevbench.specs.task import OwnData
+from kevbench.userdata.grouping import join_namesakes, join_positions
 
-SKY, NONE = "sky", "none"
-MAX_ROWS, MAX_COLUMNS, MAX_CLASSES = 20_000_000, 5_000, 500
-_FEW_GROUPS, _NAMES_LISTED, _LEAST_PURITY = 5, 8, 0.9
+SKY = "sky"
+NONE = "none"
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 5_000
+MAX_CLASSES = 500
+_FEW_GROUPS = 5
+_NAMES_LISTED = 8
+
+# The one table that was read to write a task's file, until that task's builder takes it.
+_read_ahead: dict[tuple[object, ...], pd.DataFrame] = {}
 
 
 @dataclass(frozen=True)
 class Listing:
+    """A user's table, parted into what methods may see and what describes its rows."""
+
     table: pd.DataFrame
     """The usable rows, with the columns that are neither label, group, position nor dropped."""
     about: pd.DataFrame
@@ -29,8 +40,16 @@ class Listing:
     notes: list[str]
 
 
-def read_rows(path: Path, label: str, group: str | None) -> pd.DataFrame:
-    table = read_table(path, [label, group or label, "path"])
+def read_rows(path: Path, label: str, group: str | None, *, keep_for_builder: bool = False) -> pd.DataFrame:
+    """The table in a user's file, whose header has `label` and `group`, if it is within the limits.
+
+    With `keep_for_builder`, the next call gets this table without reading, unless the file has changed.
+    """
+    key = (path, label, group, _last_change(path))
+    table = _read_ahead.pop(key, None)
+    _read_ahead.clear()
+    if table is None:
+        table = read_table(path, [label, group or label, "path"])
     if len(table) > MAX_ROWS or table.shape[1] > MAX_COLUMNS:
         raise InputError(
             f"it has {len(table):,} rows and {table.shape[1]:,} columns, over the limit of {MAX_ROWS:,} "
@@ -40,73 +59,90 @@ def read_rows(path: Path, label: str, group: str | None) -> pd.DataFrame:
         raise InputError(
             f"two columns are named '{table.columns[table.columns.duplicated()][0]}'. Rename one."
         )
+    if keep_for_builder:
+        _read_ahead[key] = table
     return table
 
 
+def _last_change(path: Path) -> tuple[int, int] | None:
+    file = path if path.exists() else path.parent / path.name.rpartition("[")[0]
+    return (file.stat().st_mtime_ns, file.stat().st_size) if file.exists() else None
+
+
 def group_advice(table: pd.DataFrame, label: str) -> str:
+    """A sentence that offers the likeliest values of `--group` for this table."""
     labels = find_column(table, label)
     others = [name for name in table if labels is None or name != labels.name]
-    repeating = [name for name in others if names_an_object(name) or not is_numbers(table[name][:1000])]
-    likely = sorted(
-        (n for n in repeating if 1 < table[n].astype("str").nunique() < len(table)),
-        key=names_an_object,
-        reverse=True,
-    )
+    candidates = [name for name in others if names_an_object(name) or not is_numbers(table[name][:1000])]
+    repeating = [name for name in candidates if 1 < table[name].astype("str").nunique() < len(table)]
+    likely = sorted(repeating, key=names_an_object, reverse=True)
     choices = [f"--group '{name}'" for name in likely[:3]]
     choices += ["--group sky, to link rows by position"] if position_columns(table) else []
     return f"Try {'; '.join([*choices, '--group none, if the rows are independent'])}."
 
 
+def kept_columns(table: pd.DataFrame, data: OwnData) -> set[str]:
+    """The columns that `--keep` names, as the table spells them."""
+    return {required_column(table, name).name for name in data.keep}
+
+
 def make_listing(table: pd.DataFrame, data: OwnData) -> Listing:
+    """The rows of `table` that have a label and a group, with rows of one object put in one group."""
     notes: list[str] = []
+    kept = kept_columns(table, data)
+    dropped = {required_column(table, name).name for name in data.drop}
+    if both := sorted(kept & dropped):
+        raise InputError(f"'{both[0]}' is given to both --keep and --drop. Choose one.")
     given = required_column(table, data.label)
-    about = pd.DataFrame({"id": table.index, "label": _names(given, "classes", notes)}, table.index)
-    used = {given.name, *(required_column(table, name).name for name in data.drop)}
-    try:
-        position = position_columns(table)
-        if position or data.group.casefold() == SKY:
+    about = pd.DataFrame({"id": table.index, "label": _names(given, kept, "classes", notes)}, table.index)
+    position = position_columns(table)
+    is_by_sky = data.group.casefold() == SKY
+    if is_by_sky or (position and kept.isdisjoint(position)):
+        try:
             about[list(POSITION)] = np.column_stack(sky_positions(table))
-    except InputError:
-        if data.group.casefold() == SKY:
-            raise
-    if position:
-        notes.append(f"Left out, as a position: {listed(position)}.")
-    about["group"], group_column = _groups(table, about, data, notes)
+        except InputError:
+            if is_by_sky:
+                raise
+    if unused_position := [name for name in position if name not in kept]:
+        notes.append(f"Left out, as a position: {listed(unused_position)}.")
+    about["group"], group_column = _groups(table, about, data, kept, notes)
     if group_column == given.name:
         raise InputError(
             f"'{group_column}' cannot be both the label and the group. {group_advice(table, data.label)}"
         )
-    used |= {group_column, *position}
-    for name in table:
-        if names_an_object(name) and name not in (given.name, group_column):
-            values = one_spelling(table[name])
-            # An object has one class. A 'source' that has many is a survey or a catalogue.
-            sizes = about["label"].groupby(values).value_counts()
-            if sizes.groupby(level=0).max().sum() >= _LEAST_PURITY * sizes.sum():
-                about[f"{LINK_PREFIX}{name}"] = values
-    is_usable = _usable(about, given, notes)
-    return Listing(
-        table.loc[is_usable, [name for name in table if name not in used]], about[is_usable], notes
-    )
+    others = table.drop(columns=[given.name, group_column, *unused_position], errors="ignore")
+    vouched_for = [*kept, *data.trust]
+    notes += join_positions(about)
+    notes += join_namesakes(about, others.drop(columns=vouched_for, errors="ignore"), dropped)
+    is_usable = usable_rows(about, given, notes)
+    return Listing(others.drop(columns=list(dropped), errors="ignore")[is_usable], about[is_usable], notes)
 
 
 def listed(names: pd.Index | list[str] | tuple[str, ...]) -> str:
+    """The first few names with commas between them, and how many more there are."""
     more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
     return ", ".join(map(str, names[:_NAMES_LISTED])) + more
 
 
-def _names(column: pd.Series, noun: str, notes: list[str]) -> pd.Series:
-    names, written = one_spelling(column), column.astype("str").str.strip()
-    pairs = pd.DataFrame({"written": written, "name": names}).dropna().drop_duplicates()
-    if len(merged := pairs[pairs["name"].duplicated(keep=False) & (pairs["written"] != pairs["name"])]):
+def _names(column: pd.Series, kept: set[str], noun: str, notes: list[str]) -> pd.Series:
+    written = as_written(column)
+    if column.name in kept:
+        return written
+    names = one_spelling(column)
+    merged = pd.DataFrame({"written": written, "name": names})[written != names].dropna().drop_duplicates()
+    if len(merged):
         examples = [f"'{other}' as '{name}'" for other, name in merged[:50].itertuples(index=False)]
-        notes.append(f"Spellings of {noun} were merged: {listed(examples)}.")
+        notes.append(
+            f"Spellings of {noun} were merged: {listed(examples)}. To keep them apart, use "
+            f"{option('keep', column.name)}."
+        )
     return names
 
 
 def _groups(
-    table: pd.DataFrame, about: pd.DataFrame, data: OwnData, notes: list[str]
+    table: pd.DataFrame, about: pd.DataFrame, data: OwnData, kept: set[str], notes: list[str]
 ) -> tuple[pd.Series, str | None]:
+    """Each row's group, and the column that gave it, if one did."""
     if data.group.casefold() == NONE:
         return about["id"], None
     if data.group.casefold() == SKY:
@@ -125,16 +161,18 @@ def _groups(
         raise InputError(
             f"no column '{data.group}'. {hint if '?' in hint else group_advice(table, data.label)}"
         )
-    return _names(column, "groups", notes), column.name
+    return _names(column, kept, "groups", notes), column.name
 
 
-def _usable(about: pd.DataFrame, given: pd.Series, notes: list[str]) -> pd.Series:
+def usable_rows(about: pd.DataFrame, given: pd.Series, notes: list[str]) -> pd.Series:
+    """Which rows can be both learnt from and tested. `given` is the label as written; `notes` is added to."""
     if (count := about["label"].nunique()) > MAX_CLASSES:
         raise InputError(
             f"'{given.name}' has {count:,} different values. A label names one of up to "
             f"{MAX_CLASSES} classes."
         )
-    has_label, has_group = about["label"].notna(), about["group"].notna()
+    has_label = about["label"].notna()
+    has_group = about["group"].notna()
     if not has_label.all():
         marks = sorted(set(given[~has_label].dropna().astype("str").str.strip()) - {""})
         notes.append(
@@ -149,7 +187,8 @@ def _usable(about: pd.DataFrame, given: pd.Series, notes: list[str]) -> pd.Serie
             f"it needs two classes that are each in two groups or more, and '{given.name}' has "
             f"{(groups > 1).sum()}."
         )
-    is_lone = has_group & about["label"].isin(lone := groups.index[groups == 1])
+    lone = groups.index[groups == 1]
+    is_lone = has_group & about["label"].isin(lone)
     if len(lone):
         notes.append(
             f"Set aside {is_lone.sum():,} rows of classes that lie in one group, and so cannot be both "

@@ -1,59 +1,88 @@
 """A user's table as a task: which of its columns are features."""
 
-import re
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from kevbench.dataset import Dataset
+from kevbench.dataset import LINK_PREFIX, Dataset
 from kevbench.errors import InputError, error_context
 from kevbench.io.tables.columns import is_numbers, normalised, numbers, without_placeholders
-from kevbench.io.tables.names import names_an_identifier, one_spelling
+from kevbench.io.tables.names import is_free_text, is_identifier, one_spelling
 from kevbench.io.tables.quantities import stated_unit
+from kevbench.signal.arrays import FloatArray, IndexArray
 from kevbench.specs.base import Settings
 from kevbench.specs.task import OwnData
-from kevbench.userdata.listing import listed, make_listing, read_rows
+from kevbench.userdata.grouping import join_copies
+from kevbench.userdata.listing import (
+    MAX_COLUMNS,
+    Listing,
+    kept_columns,
+    listed,
+    make_listing,
+    read_rows,
+    usable_rows,
+)
 
-MAX_CATEGORIES = 50
-_IDENTIFIER, _FREE_TEXT = "an identifier", "free text"
-_ROWS_TO_TELL_A_COUNTER, _FEWEST_MEASURED_VALUES = 20, 10
+_IDENTIFIER = "an identifier"
+_FEWEST_COUNTER_STEPS = 15
+_FEWEST_MEASURED_VALUES = 10
 _ADORNED_NUMBER = (
     r"[<>~≤≥]?=?\s*[+-]?\.?\d+([\s.,]\d{3})*([.,]\d+)?(e[+-]?\d+)?\s*(%|\s[a-z/]+|(±|\+/?-)\s*[\d.]+)?"
 )
 
 
 def build(settings: Settings, files: dict[str, Path], data: OwnData) -> Dataset:
+    """The Dataset of the table in `files["data"]`, with its values as they were given."""
     with error_context(files["data"]):
-        listing = make_listing(read_rows(files["data"], data.label, data.group), data)
-        inputs, notes = _features(listing.table)
-    about = listing.about
+        table = read_rows(files["data"], data.label, data.group)
+        listing = make_listing(table, data)
+        inputs, notes = _features(listing, kept_columns(table, data))
+        about = listing.about.copy()
+        notes += join_copies(about, inputs)
+        # Again, since all the rows of a class may have been copies of one.
+        is_usable = usable_rows(about, about["label"].rename(data.label), notes)
+    about = about[is_usable]
     return Dataset(
-        inputs.reset_index(drop=True), about[["label"]], about.drop(columns="label"), [*listing.notes, *notes]
+        inputs[is_usable].reset_index(drop=True),
+        about[["label"]],
+        about.drop(columns="label"),
+        list(dict.fromkeys([*listing.notes, *notes])),
     )
 
 
-def _features(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    reasons = {name: _reason_by_looks(column) for name, column in table.items()}
-    kept = [name for name in table if not reasons[name]]
-    numeric = [name for name in kept if is_numbers(table[name]) or _has_adorned_numbers(table[name])]
+def _features(listing: Listing, kept: set[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The columns that are features, as floats or categories, and notes on the others."""
+    table = listing.table
+    reasons = {name: _reason_by_looks(column, name in kept) for name, column in table.items()}
+    reasons |= {name: _IDENTIFIER for name in table if f"{LINK_PREFIX}{name}" in listing.about}
+    candidates = [name for name in table if not reasons[name]]
+    numeric = [name for name in candidates if is_numbers(table[name]) or _has_adorned_numbers(table[name])]
     try:
-        values, notes = without_placeholders(numbers(table, numeric))
+        values = numbers(table, numeric)
     except InputError as error:
         raise InputError(f"{error} To leave the column out, use --drop.") from None
-    columns = dict(values.items())
-    columns |= {name: one_spelling(table[name]).astype("category") for name in kept if name not in columns}
-    reasons |= {name: _reason_by_values(columns[name]) for name in kept}
-    left_out = defaultdict(list)
-    for name in filter(reasons.get, table):
-        left_out[str(reasons[name])].append(name)
-    if not (features := {name: columns[name] for name in table if not reasons[name]}):
+    cleaned, notes = without_placeholders(values.drop(columns=list(kept), errors="ignore"))
+    columns = dict(values.items()) | dict(cleaned.items())
+    columns |= {name: _categories(table[name], name in kept) for name in candidates if name not in columns}
+    groups = pd.factorize(listing.about["group"])[0]
+    reasons |= {name: _reason_by_values(columns[name], groups) for name in candidates if name not in kept}
+    features = {name: columns[name] for name in table if not reasons[name]}
+    if not features:
         raise InputError(
-            "no column is left to learn from. Identifiers, free text and positions are not features."
+            "no column is left to learn from. Identifiers, free text and positions are not features, unless "
+            "--keep names them."
         )
     inputs = pd.DataFrame(features)
-    inputs.attrs = {"units": {name: unit for name in features if (unit := stated_unit(table, name))}}
+    placeholders = cleaned.attrs.get("placeholders", {})
+    inputs.attrs = {
+        "units": {name: unit for name in features if (unit := stated_unit(table, name))},
+        "placeholders": {name: placeholders[name] for name in features if name in placeholders},
+    }
+    left_out = defaultdict(list)
+    for name in filter(reasons.get, table):
+        left_out[reasons[name]].append(name)
     return inputs, notes + [f"Left out, as {reason}: {listed(names)}." for reason, names in left_out.items()]
 
 
@@ -63,25 +92,44 @@ def _has_adorned_numbers(column: pd.Series) -> bool:
     return bool(some.nunique() > _FEWEST_MEASURED_VALUES and some.str.fullmatch(_ADORNED_NUMBER).mean() > 0.5)
 
 
-def _reason_by_looks(column: pd.Series) -> str | None:
+def _categories(column: pd.Series, is_kept: bool) -> pd.Series:
+    names = one_spelling(column)
+    if is_kept and names.nunique() > MAX_COLUMNS:
+        raise InputError(
+            f"'{column.name}' has {names.nunique():,} different values, and each would be a feature. "
+            f"The limit is {MAX_COLUMNS:,}, so take it out of --keep."
+        )
+    return names.astype("category")
+
+
+def _reason_by_looks(column: pd.Series, is_kept: bool) -> str | None:
+    """Why a column as it was read is no feature, if it is none."""
     some = column.iloc[:: len(column) // 2000 + 1].dropna()
-    if len(some) and isinstance(some.iloc[0], np.ndarray | list | dict):
+    if len(some) and pd.api.types.is_list_like(some.iloc[0]):
+        if is_kept:
+            raise InputError(f"'{column.name}' has a list in each cell. To keep it, give each item a column.")
         return "a list in each cell"
-    if names_an_identifier(column.name):
-        return _IDENTIFIER
-    if pd.api.types.is_numeric_dtype(column):
-        return None
-    # Leading zeros mark ObsIDs and the like.
-    return _IDENTIFIER if any(re.fullmatch(r"0\d{2,}", str(cell).strip()) for cell in some) else None
+    return _IDENTIFIER if not is_kept and is_identifier(column) else None
 
 
-def _reason_by_values(column: pd.Series) -> str | None:
+def _reason_by_values(column: pd.Series, groups: IndexArray) -> str | None:
+    """Why a column of floats or categories is no feature, if it is none."""
     known = column.dropna()
-    if not len(known) or (len(known) == len(column) and (known == known.iloc[0]).all()):
+    if known.empty or (len(known) == len(column) and (known == known.iloc[0]).all()):
         return "empty or constant"
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _FREE_TEXT if known.nunique() > min(MAX_CATEGORIES, max(2, len(known) / 3)) else None
-    if len(known) < _ROWS_TO_TELL_A_COUNTER or (known % 1).any() or not known.is_unique:
-        return None
-    is_counter = known.max() - known.min() < 2 * len(known)
-    return _IDENTIFIER if is_counter or known.abs().min() > 1e9 else None
+        return "free text" if is_free_text(known) else None
+    return _IDENTIFIER if _is_counter(known.to_numpy(), groups[column.notna()]) else None
+
+
+def _is_counter(values: FloatArray, groups: IndexArray) -> bool:
+    """Whether the values number the rows or the groups, in whatever unit.
+
+    A measurement that often takes two values one step apart also repeats some. A counter never does.
+    """
+    order = np.argsort(values)
+    steps = np.diff(values[order])
+    if (np.diff(groups[order])[steps == 0] != 0).any() or not steps.any():
+        return False
+    smallest = steps[steps > 0].min()
+    return bool(np.count_nonzero(np.abs(steps / smallest - 1) < 1e-3) >= _FEWEST_COUNTER_STEPS)

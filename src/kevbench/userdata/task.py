@@ -13,6 +13,7 @@ from kevbench.userdata.series import series_content
 
 
 def task_content(table: pd.DataFrame, path: Path, data: OwnData, given: Settings) -> dict[str, Any]:
+    """The keys of a task file for the `table` read from `path`, whose rows are samples or list files."""
     content = {
         "description": f"{data.label} in {path.name}, grouped by {data.group}.",
         "track": "own",

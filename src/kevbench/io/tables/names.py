@@ -16,9 +16,11 @@ _NO_NAME = [mark for mark in MISSING if mark != "none"]
 _OBJECT_COLUMN = re.compile(
     r"(.*(obj|object|src|source|target|star|main|obs|observation))?(name|id)|obj|object|source|target"
 )
+# Not "index", which is as often a photon index. An index of rows is known by its values.
 _IDENTIFIER_COLUMN = re.compile(
-    r"(?i:^$|^seq$|^unnamed|(^|[\s_.-])(id|idx|index|recno|rownum|row|uid|name)$(?<![\s_.-]index))|[a-z]I[Dd]$"
+    r"(?i:^$|^seq$|^unnamed|(^|[\s_.-])(id|recno|rownum|row|uid|name)$)|[a-z]I[Dd]$"
 )
+MAX_CATEGORIES = 50
 
 
 def spelling_key(name: str) -> str:
@@ -29,16 +31,22 @@ def spelling_key(name: str) -> str:
     return _TRUTH_VALUES.get(key, key)
 
 
+def as_written(names: pd.Series) -> pd.Series:
+    """Each name as text without padding, and NaN where it is missing."""
+    if pd.api.types.is_numeric_dtype(names):
+        return names.astype("str").str.removesuffix(".0").where(names.notna())
+    text = names.astype("str").str.strip()
+    return text.mask(text.str.lower().isin(_NO_NAME))
+
+
 def one_spelling(names: pd.Series) -> pd.Series:
     """Each name in the commonest of its spellings, and NaN where it is missing."""
     if pd.api.types.is_numeric_dtype(names):
-        return names.astype("str").str.removesuffix(".0").where(names.notna())
-    codes, distinct = pd.factorize(names.astype("str").str.strip())
+        return as_written(names)
+    codes, distinct = pd.factorize(as_written(names))
     spellings = pd.DataFrame({"name": distinct, "count": np.bincount(codes[codes >= 0])})
     ranked = spellings.sort_values(["count", "name"], ascending=[False, True])["name"]
-    usual = (
-        ranked.groupby(ranked.map(spelling_key)).transform("first").mask(ranked.str.lower().isin(_NO_NAME))
-    )
+    usual = ranked.groupby(ranked.map(spelling_key)).transform("first")
     return usual.reindex(codes).set_axis(names.index).rename(names.name)
 
 
@@ -47,5 +55,16 @@ def names_an_object(column: object) -> bool:
     return bool(_OBJECT_COLUMN.fullmatch(name_key(column)))
 
 
-def names_an_identifier(column: object) -> bool:
-    return names_an_object(column) or bool(_IDENTIFIER_COLUMN.search(str(column).strip()))
+def is_identifier(column: pd.Series) -> bool:
+    """Whether a column labels its rows and measures nothing, by its name or by leading zeros as in ObsIDs."""
+    if names_an_object(column.name) or _IDENTIFIER_COLUMN.search(str(column.name).strip()):
+        return True
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    some = column.iloc[:: len(column) // 2000 + 1]
+    return bool(some.astype("str").str.strip().str.fullmatch(r"0\d{2,}").any())
+
+
+def is_free_text(names: pd.Series) -> bool:
+    """Whether a column of text has too many different values to be a feature of categories."""
+    return bool(names.nunique() > min(MAX_CATEGORIES, max(2, names.count() / 3)))

@@ -1,0 +1,141 @@
+"""Evidence that rows are of one object: they are copies, or share a value and with it their class."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom
+
+from kevbench.signal.arrays import BoolArray, FloatArray, IndexArray
+
+# Four standard deviations, since every column of a table is tested.
+_SIGNIFICANCE = 3e-5
+_NOTABLE_EXCESS = 0.25
+_LOG_CHANCE_OF_A_COPY = np.log(0.01)
+# A value in more rows than this is a floor or a default, and common in its own right.
+_MOST_COPIES = 10
+_NEARLY_ALL = 0.9
+_SAMPLE_SIZE = 2000
+_COLUMNS_SEARCHED = 8
+
+
+class Agreement(NamedTuple):
+    """How often the two rows of a pair have one class, and how often they would by chance."""
+
+    pairs: int
+    share: float
+    chance: float
+
+    @property
+    def excess(self) -> float:
+        """From 0 at chance to 1 if every pair agrees, like Cohen's kappa."""
+        return (self.share - self.chance) / (1 - self.chance) if self.chance < 1 else 0.0
+
+    @property
+    def is_notable(self) -> bool:
+        """Whether the excess is large enough to matter, and too large to be luck."""
+        p_value = binom.sf(round(self.share * self.pairs) - 1, self.pairs, self.chance)
+        return bool(self.excess > _NOTABLE_EXCESS and p_value < _SIGNIFICANCE)
+
+
+def class_agreement(labels: IndexArray, first: IndexArray, second: IndexArray) -> Agreement:
+    """The agreement of the pairs of rows `first` and `second`, given every row's class as a code."""
+    if not len(first):
+        return Agreement(0, 0.0, 1.0)
+    class_shares = np.bincount(labels) / len(labels)
+    share = (labels[first] == labels[second]).mean()
+    return Agreement(len(first), float(share), float(class_shares[labels[first]].mean()))
+
+
+def agreement_of_namesakes(names: pd.Series, labels: pd.Series, groups: pd.Series) -> Agreement:
+    """The agreement of rows that have the same name and yet are in different groups."""
+    columns = {"name": names, "label": labels, "group": groups}
+    rows = pd.DataFrame({key: pd.factorize(column)[0] for key, column in columns.items()})
+    # Shuffled, so that the order of a file sorted by class does not choose the pairs.
+    rows = rows.sample(frac=1, random_state=0).drop_duplicates(["name", "group"])
+    rows = rows[(rows >= 0).all(axis=1)].sort_values("name", kind="stable")
+    first = np.flatnonzero(np.diff(rows["name"]) == 0)
+    return class_agreement(rows["label"].to_numpy(), first, first + 1)
+
+
+def identical_rows(table: pd.DataFrame) -> IndexArray:
+    """A number for each set of equal rows, and -1 for a row that is unique or may be equal by chance."""
+    return _improbable_sets(_value_codes(table))
+
+
+def copied_rows(table: pd.DataFrame) -> list[IndexArray]:
+    """Sets numbered as by `identical_rows`: of equal rows, and of rows equal but for a date or the like."""
+    codes = _value_codes(table)
+    sets = [_improbable_sets(codes)]
+    if copied_columns := _copied_columns(codes):
+        sets.append(_improbable_sets(copied_columns))
+    return sets
+
+
+def _value_codes(table: pd.DataFrame) -> list[IndexArray]:
+    """Each column as codes, with -1 for a gap. A function of another, such as a logarithm, is left out."""
+    sample = table.iloc[:: len(table) // _SAMPLE_SIZE + 1]
+    seen = set()
+    codes = []
+    for place, (_, column) in enumerate(sample.items()):
+        ranks = pd.factorize(column, sort=True)[0]
+        if ranks.tobytes() not in seen:
+            seen |= {ranks.tobytes(), np.where(ranks < 0, -1, ranks.max() - ranks).tobytes()}
+            codes.append(pd.factorize(table.iloc[:, place])[0].astype(np.int32))
+    return codes
+
+
+def _log_frequency(codes: IndexArray, rows: IndexArray, copies: IndexArray | int) -> FloatArray:
+    """Of the values in `rows`, with their `copies` counted once. A gap is no evidence, and gives 0."""
+    counts = np.bincount(codes + 1)[codes[rows] + 1] - np.minimum(copies, _MOST_COPIES) + 1
+    return np.where(codes[rows] < 0, 0.0, np.log(counts.clip(1) / len(codes)))
+
+
+def _improbable_sets(codes: list[IndexArray]) -> IndexArray:
+    sets = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(codes))), index=False))[0]
+    sizes = np.bincount(sets)[sets]
+    repeated = np.flatnonzero(sizes > 1)
+    log_chance = np.log(len(sets)) + sum(_log_frequency(each, repeated, sizes[repeated]) for each in codes)
+    known_share = sum(each[repeated] >= 0 for each in codes) / len(codes)
+    copies = repeated[(log_chance < _LOG_CHANCE_OF_A_COPY) & (known_share >= 0.25)]
+    result = np.full(len(sets), -1)
+    result[copies] = sets[copies]
+    return result
+
+
+def _copied_columns(codes: list[IndexArray]) -> list[IndexArray]:
+    """The columns in which near copies agree, or none if the table has no such rows.
+
+    Two rows are near copies if the values that they share hold most of the information in them, and are too
+    rare for any two rows of the table to share by chance.
+    """
+    first, second = _pairs_sharing_a_value(codes)
+    is_equal: BoolArray = np.array([each[first] == each[second] for each in codes])
+    information = -np.array([_log_frequency(each, first, 2) for each in codes])
+    shared = (information * is_equal).sum(axis=0)
+    is_near_copy = (
+        ~is_equal.all(axis=0)
+        & (shared > information.sum(axis=0) / 2)
+        & (shared > 2 * np.log(len(codes[0])) - _LOG_CHANCE_OF_A_COPY / 2)
+    )
+    if not is_near_copy.any():
+        return []
+    is_copied = is_equal[:, is_near_copy].mean(axis=1) > _NEARLY_ALL
+    # Values on a grid, such as a tile's frequency and width, also agree together, but often all but one do.
+    differences = (~is_equal[is_copied]).sum(axis=0)
+    if is_copied.mean() <= 0.5 or (differences == 0).sum() < (differences == 1).sum():
+        return []
+    return [each for each, is_kept in zip(codes, is_copied, strict=True) if is_kept]
+
+
+def _pairs_sharing_a_value(codes: list[IndexArray]) -> tuple[IndexArray, IndexArray]:
+    """A sample of the pairs of rows that are equal in one of the most finely measured columns."""
+    firsts = []
+    seconds = []
+    for column in sorted(codes, key=lambda each: -each.max())[:_COLUMNS_SEARCHED]:
+        order = np.argsort(column)
+        places = np.flatnonzero((np.diff(column[order]) == 0) & (column[order[1:]] >= 0))
+        places = places[:: len(places) // _SAMPLE_SIZE + 1]
+        firsts.append(order[places])
+        seconds.append(order[places + 1])
+    return np.concatenate(firsts), np.concatenate(seconds)
