@@ -18,6 +18,7 @@ _MOVED_MODULES = {
     "kevbench.tracks.own.table": "kevbench.userdata.table",
     "kevbench.tracks.sources.reader": "kevbench.tracks.sources.catalogue",
     "kevbench.tracks.states.features": "kevbench.tracks.states.outbursts",
+    "kevbench.tracks.states.maxi": "kevbench.tracks.states.labelled",
     "kevbench.tracks.variability.timeline": "kevbench.tracks.variability.reader",
 }
 

@@ -10,18 +10,19 @@ _FLAT_SHARE = 0.02
 
 
 def normalised(features: pd.DataFrame) -> pd.DataFrame:
-    """The columns that vary in this outburst, from 0 to 1, with gaps at the median."""
+    """Return the columns that vary in this outburst, from 0 to 1, with gaps at the median."""
     varying = features.loc[:, features.nunique() > 1]
     return (varying.fillna(varying.median()) - varying.min()) / (varying.max() - varying.min())
 
 
 def variance_ratios(features: pd.DataFrame) -> pd.Series:
+    """Return each column's share of the total variance, after scaling from 0 to 1."""
     variances = normalised(features).var()
     return variances / variances.sum()
 
 
 def elbow_curve(features: pd.DataFrame) -> pd.DataFrame:
-    """K-means' within-cluster sum of squares for each K, and its change from the K before."""
+    """Return K-means' within-cluster sum of squares for each K, and its change from the K before."""
     points = normalised(features)
     counts = pd.RangeIndex(1, min(_MOST_CLUSTERS, len(points.drop_duplicates())) + 1, name="K")
     # Threads only slow down fits this small.
@@ -33,6 +34,6 @@ def elbow_curve(features: pd.DataFrame) -> pd.DataFrame:
 
 
 def suggested_count(curve: pd.DataFrame) -> int:
-    """The K after which the curve is flat: one more cluster removes under 2% of the total variance."""
+    """Return the K after which the elbow curve is flat: one more cluster removes under 2% of the variance."""
     is_flat = (-curve["derivative"] < _FLAT_SHARE * curve["wcss"].iloc[0]).to_numpy()
     return int(curve.index[np.argmax(is_flat) - 1] if is_flat.any() else curve.index[-1])

@@ -20,12 +20,18 @@ _STATE_STYLES = {
     "hims-decay": (COLOURS[4], "v"),
     "intermediate-decay": (COLOURS[4], "v"),
     "hard-decay": (COLOURS[5], "^"),
+    "hard": (COLOURS[0], "^"),
+    "intermediate": (COLOURS[2], "D"),
+    "unnamed": ("grey", "o"),
     "noise": ("grey", "x"),
 }
 
 
 def states_figure(outbursts: Mapping[str, pd.DataFrame], title: str) -> Figure:
-    """Each table has `mjd`, `flux`, `hardness` and `state`, and may have the true `label`."""
+    """Return a figure of each outburst's hardness-intensity diagram and light curve.
+
+    Each table has `mjd`, `flux`, `hardness` and `state`, and may have the true `label`.
+    """
     figure = new_figure(title, 12, 0.8 + 3 * len(outbursts))
     rows = figure.subplots(len(outbursts), 2, squeeze=False, width_ratios=(1, 2))
     for (name, days), (diagram, curve) in zip(outbursts.items(), rows, strict=True):
@@ -45,7 +51,7 @@ def states_figure(outbursts: Mapping[str, pd.DataFrame], title: str) -> Figure:
 
 
 def guides_figure(guides: Mapping[str, tuple[pd.DataFrame, pd.Series]], title: str) -> Figure:
-    """Each outburst has its elbow curve and its variance ratios."""
+    """Return a figure of each outburst's elbow curve and variance ratios, which are given as a pair."""
     figure = new_figure(title, 12, 0.8 + 2.6 * len(guides))
     rows = figure.subplots(len(guides), 3, squeeze=False)
     for (name, (curve, ratios)), (elbow, slope, bars) in zip(guides.items(), rows, strict=True):

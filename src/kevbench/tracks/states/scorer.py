@@ -11,11 +11,13 @@ from kevbench.evaluation.clustering import MatchedClusters, class_scores
 from kevbench.evaluation.scorer import Artifacts
 from kevbench.tracks.states.outbursts import FEATURE_PREFIX
 
-_MOST_OUTBURSTS_DRAWN = 7
+_MOST_OUTBURSTS_DRAWN = 10
 _NEIGHBOURS = {"intermediate-rise": ("hard-rise", "soft"), "intermediate-decay": ("soft", "hard-decay")}
 
 
 class StateScores(MatchedClusters):
+    """Adds `named_accuracy` and `named_f1`, which use no matching. A day left unnamed is wrong."""
+
     headline: ClassVar[tuple[str, ...]] = (*MatchedClusters.headline, "named_accuracy")
     gains: ClassVar[frozenset[str]] = MatchedClusters.gains | {"named_accuracy", "named_f1"}
 
@@ -27,6 +29,7 @@ class StateScores(MatchedClusters):
             self.by_episode = self.by_episode.join(pd.DataFrame(by_outburst))
 
     def artifacts(self, title: str) -> Artifacts:
+        """Return a method's tables, and a figure of its states in each outburst."""
         from kevbench.tracks.states.figures import states_figure
 
         days = self.truth.assign(state=self._state_names())
@@ -34,6 +37,7 @@ class StateScores(MatchedClusters):
         return super().artifacts(title) | {"states.png": figure}
 
     def task_artifacts(self, title: str) -> Artifacts:
+        """Return each outburst's elbow curve and variance ratios, which depend on no method."""
         from kevbench.tracks.states.diagnostics import elbow_curve, suggested_count, variance_ratios
         from kevbench.tracks.states.figures import guides_figure
 
@@ -57,7 +61,7 @@ class StateScores(MatchedClusters):
         """Each day's cluster under the method's own name for it, or else that of the state matched to it."""
         clusters = self.predictions["cluster"]
         if "label" in self.predictions:
-            return self.predictions["label"].fillna("noise")
+            return self.predictions["label"].fillna("unnamed").where(clusters >= 0, "noise")
         matched = self.matched_classes().groupby([self.truth["episode"], clusters]).transform("first")
         return matched.fillna("spare cluster " + clusters.astype(str)).where(clusters >= 0, "noise")
 
@@ -67,9 +71,10 @@ def _first_outbursts(days: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _naming_scores(days: pd.DataFrame) -> dict[str, float]:
-    actual, named = (
-        days[c].astype("str").str.replace("^[hs]ims", "intermediate", regex=True) for c in ("label", "name")
-    )
+    actual = days["label"].astype("str").str.replace("^[hs]ims", "intermediate", regex=True)
+    named = days["name"].astype("str").str.replace("^[hs]ims", "intermediate", regex=True)
+    # Some labels do not say whether a day is in the rise or the decay, so either will do.
+    named = named.mask(actual.isin(("hard", "intermediate")), named.str.replace("-.*", "", regex=True))
     if not days["has_intermediate_labels"].all():
         # These labels count the intermediate days as hard or soft, so that name is no error.
         for name, neighbours in _NEIGHBOURS.items():

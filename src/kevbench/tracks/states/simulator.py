@@ -11,10 +11,12 @@ from scipy.signal import lfilter
 from kevbench.dataset import Dataset
 from kevbench.specs.base import Settings
 from kevbench.tracks.states.maxi import DETECTION_SIGMA, Band, observations
-from kevbench.tracks.states.outbursts import outburst_dataset
+from kevbench.tracks.states.outbursts import features, outburst_dataset
 
 
 class State(NamedTuple):
+    """How one state is simulated. Its duration in days is drawn from a range."""
+
     days: tuple[float, float]
     softness: tuple[float, float]
     """At its start and its end: 0 is the hardest spectrum and 1 the softest."""
@@ -44,16 +46,17 @@ _STEP_DAYS = 0.25
 
 
 def build(settings: Settings, files: dict[str, Path]) -> Dataset:
+    """Build `states-sim`, with as many outbursts as the setting asks for. It needs no files."""
     courses = islice(cycle(_COURSE_ORDER), int(settings["outbursts"]))
     outbursts = {
         f"sim-{number:02}-{course}": simulate(course, number % 3 == 2, np.random.default_rng([2021, number]))
         for number, course in enumerate(courses)
     }
-    return outburst_dataset(outbursts, settings)
+    return outburst_dataset(outbursts, settings, features)
 
 
 def simulate(course: str, by_monitor: bool, random: np.random.Generator) -> pd.DataFrame:
-    """One outburst's observations. A monitor looks daily, with large errors and no spectral fits or QPOs."""
+    """Return one outburst's observations. A monitor looks daily, with large errors and no spectra or QPOs."""
     track = _true_track(COURSES[course], random)
     seen = track.iloc[_visits(track, by_monitor, random)].reset_index(drop=True)
     table = _photometry(seen, 10 ** random.uniform(-2.8, -2.1) if by_monitor else 1e-4, random)
@@ -65,7 +68,8 @@ def simulate(course: str, by_monitor: bool, random: np.random.Generator) -> pd.D
 
 
 def _true_track(course: tuple[str, ...], random: np.random.Generator) -> pd.DataFrame:
-    pieces, log_flux = [], random.uniform(-1.6, -0.7)
+    pieces = []
+    log_flux = random.uniform(-1.6, -0.7)
     for name in course:
         state = STATES[name]
         steps = round(np.exp(random.uniform(*np.log(state.days))) / _STEP_DAYS)
