@@ -101,10 +101,35 @@ def test_triggers_come_from_hdf5_or_text_even_when_there_are_none(count, model, 
     table.rename(columns={"time": "Peak time", "snr": "SNR"}).to_csv(tmp_path / "a.csv", sep=";", decimal=",")
     for name in ("a.h5", "a.csv"):
         found = kevbench.predict(model, tmp_path / name, tmp_path / "out.fits").table
-        assert (
-            found[["time", "snr", "tiles"]].to_numpy().tolist()
-            == [[START + 9, 30, 1], [START + 1, 9, 1]][:count]
-        )
+        # Omicron's squared SNR is 2 Z - 2, and ours is 2 Z.
+        expected = np.array([[9, np.sqrt(30**2 + 2), 1], [1, np.sqrt(9**2 + 2), 1]])[:count]
+        np.testing.assert_allclose(found[["time", "snr", "tiles"]].to_numpy(float) - [START, 0, 0], expected)
+
+
+def test_clustered_triggers_and_frame_files_are_named_for_what_they_are(model, tmp_path):
+    tiles = pd.DataFrame({"time": [START + 1.0], "frequency": 100.0, "q": 10.0, "snr": 9.0})
+    tiles = tiles.assign(tstart=START + 0.99, tend=START + 1.01, fstart=90.0, fend=110.0)
+    clusters = tiles.assign(tend=START + 1.5, fend=400.0)
+    with h5py.File(tmp_path / "both.h5", "w") as file:
+        file["triggers"] = tiles.to_records(index=False)
+        file["clusters"] = clusters.to_records(index=False)
+    assert len(kevbench.predict(model, tmp_path / "both.h5").table) == 1
+    clusters.to_csv(tmp_path / "clusters.csv", index=False)
+    with pytest.raises(InputError, match="clusters already"):
+        kevbench.predict(model, tmp_path / "clusters.csv")
+    (tmp_path / "a.gwf").write_bytes(b"IGWD\0\x08" + bytes(range(256)))
+    for use in (kevbench.inspect, lambda path: kevbench.predict(model, path)):
+        with pytest.raises(InputError, match=r"frame \(GWF\) file"):
+            use(tmp_path / "a.gwf")
+
+
+def test_a_hardware_injection_is_no_candidate_unless_asked_for(model, tmp_path):
+    path = write_gwosc(tmp_path / "a.hdf5", strain_with_blips(24, [5, 15.5]))
+    with h5py.File(path, "a") as file:
+        file["quality/injections/InjShortnames"] = np.array([b"NO_BURST_HW_INJ", b"NO_CW_HW_INJ"])
+        file["quality/injections/Injmask"] = (np.arange(24) != 15).astype(int)
+    assert loud_times(kevbench.predict(model, path)) == [5]
+    assert loud_times(kevbench.predict(model, path, settings={"keep_injections": True})) == [5, 15.5]
 
 
 @pytest.mark.parametrize(

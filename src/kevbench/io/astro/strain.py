@@ -4,7 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -19,52 +19,69 @@ from kevbench.io.tables.text import opened_text
 from kevbench.signal.arrays import BoolArray, FloatArray
 
 _REQUIRED_FLAGS = ("DATA", "BURST_CAT1", "BURST_CAT2")
+# Continuous and stochastic injections last for months, and look nothing like a burst.
+_INJECTION_FLAGS = ("NO_CBC_HW_INJ", "NO_BURST_HW_INJ", "NO_DETCHAR_HW_INJ")
+_GWF_START = b"IGWD\0"
 _AXES = (("Xstart", "Xspacing"), ("x0", "dx"))
 _SAMPLES_PER_READ = 2**20
 _HEADER_LINES = 20
-_GWOSC_RATE, _GWOSC_START = re.compile(r"(\d+) samples per second"), re.compile(r"starting GPS ([\d.]+)")
+_GWOSC_RATE = re.compile(r"(\d+) samples per second")
+_GWOSC_START = re.compile(r"starting GPS ([\d.]+)")
 _SLOWEST_RATE = 64
 
 
 @dataclass(frozen=True)
 class Strain:
+    """One detector's strain, `rate` samples a second from `start_gps`. `samples` is an HDF5 data set."""
+
     samples: Any
     start_gps: float
     rate: int
     passes_flags: BoolArray
     """For each whole second."""
+    is_injected: BoolArray | bool = False
+    """For each whole second, whether the observatory put a test signal in it."""
 
     def read(self, first_s: int, seconds: int) -> FloatArray:
+        """Return that many seconds of samples, from `first_s` seconds after the start."""
         return np.asarray(self.samples[first_s * self.rate : (first_s + seconds) * self.rate], float)
 
     def faults(self) -> dict[str, BoolArray]:
-        """The seconds that cannot be used, by reason."""
-        seconds, step = len(self.passes_flags), max(1, _SAMPLES_PER_READ // self.rate)
+        """Return, for each reason, which seconds cannot be used."""
+        seconds = len(self.passes_flags)
+        step = max(1, _SAMPLES_PER_READ // self.rate)
         low, high = np.empty((2, seconds))
         for first in range(0, seconds, step):
             by_second = self.read(first, min(step, seconds - first)).reshape(-1, self.rate)
-            low[first : first + step], high[first : first + step] = (
-                by_second.min(axis=1),
-                by_second.max(axis=1),
-            )
+            low[first : first + step] = by_second.min(axis=1)
+            high[first : first + step] = by_second.max(axis=1)
         is_known = np.isfinite(low) & np.isfinite(high)
         is_flat = is_known & (low == high)
         return {
             "NaN": ~is_known,
             "zero or constant": is_flat,
             "flagged as bad": is_known & ~is_flat & ~self.passes_flags,
+            "marked as hardware injections": is_known & ~is_flat & self.passes_flags & self.is_injected,
         }
 
 
 def holds_strain(path: Path) -> bool:
+    """Return whether a file holds strain. A GWF file is refused by name."""
     if h5py.is_hdf5(path):
         with opened_hdf5(path) as file:
             return bool(_series_in(file))
+    with path.open("rb") as stream:
+        if stream.read(len(_GWF_START)) == _GWF_START:
+            raise InputError(
+                "it is a gravitational-wave frame (GWF) file, which kevbench cannot read. Take GWOSC's HDF5 "
+                "version, or convert it with gwpy: TimeSeries.read(FILE, CHANNEL).write('strain.hdf5')"
+            )
     return _text_axis(path) is not None
 
 
 @contextmanager
 def opened_hdf5(path: Path) -> Iterator[Any]:
+    """Yield the open HDF5 file, and name the file if it cannot be read."""
     try:
         with h5py.File(path) as file:
             yield file
@@ -73,6 +90,7 @@ def opened_hdf5(path: Path) -> Iterator[Any]:
 
 
 def datasets_in(file: Any) -> list[Any]:
+    """Return all data sets of an open HDF5 file, at any depth."""
     found: list[Any] = []
     file.visititems(lambda _, item: found.append(item) if isinstance(item, h5py.Dataset) else None)
     return found
@@ -80,6 +98,7 @@ def datasets_in(file: Any) -> list[Any]:
 
 @contextmanager
 def opened_strain(path: Path, channel: str | None = None) -> Iterator[Strain]:
+    """Yield a file's strain, which can be read inside the block. `channel` picks one of several series."""
     if h5py.is_hdf5(path):
         with opened_hdf5(path) as file:
             yield _from_hdf5(file, channel)
@@ -105,13 +124,23 @@ def _from_hdf5(file: Any, channel: str | None) -> Strain:
     )
     unit = factor(str(samples.attrs.get("xunit", "s")), "s", "its axis")
     strain = _strain(samples, start * unit, step * unit)
-    if (mask := file.get("quality/simple/DQmask")) is not None:
-        names = [name.decode() for name in file.get("quality/simple/DQShortnames", [b"DATA"])]
-        required = sum(1 << bit for bit, name in enumerate(names) if name in _REQUIRED_FLAGS)
-        if len(mask) < len(strain.passes_flags):
-            raise InputError("its quality mask is shorter than its strain.")
-        strain.passes_flags[:] = mask[: len(strain.passes_flags)] & required == required
-    return strain
+    seconds = len(strain.passes_flags)
+    return replace(
+        strain,
+        passes_flags=_has_flags(file, "quality/simple/DQ", _REQUIRED_FLAGS, seconds),
+        is_injected=~_has_flags(file, "quality/injections/Inj", _INJECTION_FLAGS, seconds),
+    )
+
+
+def _has_flags(file: Any, stem: str, wanted: tuple[str, ...], seconds: int) -> BoolArray:
+    """Whether each second has all the wanted bits that GWOSC's mask defines. Without a mask, all do."""
+    if (mask := file.get(f"{stem}mask")) is None:
+        return np.ones(seconds, bool)
+    if len(mask) < seconds:
+        raise InputError("its quality mask is shorter than its strain.")
+    names = [name.decode() for name in file.get(f"{stem}Shortnames", [b"DATA"])]
+    required = sum(1 << bit for bit, name in enumerate(names) if name in wanted)
+    return np.asarray(mask[:seconds] & required == required)
 
 
 def _strain(samples: Any, start: float, step: float) -> Strain:

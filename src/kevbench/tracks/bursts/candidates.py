@@ -1,5 +1,6 @@
 """`predict` for this track: tiles from strain or triggers in, and a list of clusters out."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ from kevbench.specs.base import Settings
 from kevbench.tracks.bursts.figures import map_figure
 from kevbench.tracks.bursts.pipeline import strain_tiles
 
-_LISTED, _DRAWN_S = 5, 6
+_CLUSTERS_LISTED = 5
+_DRAWN_S = 6
 _NO_CLAIM = "These are candidates in one detector, ranked against no background. They are not detections."
 
 
@@ -27,12 +29,16 @@ def read(
     low_hz: PositiveFloat | None = None,
     high_hz: PositiveFloat | None = None,
     channel: str | None = None,
+    keep_injections: bool = False,
 ) -> FileSamples:
+    """Return the tiles of a file of strain or triggers. The keywords are the settings of `predict`."""
     check_size(path, may_be_huge=True)
     band = {name: value for name, value in (("low_hz", low_hz), ("high_hz", high_hz)) if value}
     if holds_strain(path):
         with opened_strain(path, channel) as strain:
-            tiles, notes = strain_tiles(strain, settings | band)
+            tiles, notes = strain_tiles(
+                replace(strain, is_injected=False) if keep_injections else strain, settings | band
+            )
     elif band or channel:
         raise InputError("it is not strain, so it has no band or channel to set.")
     else:
@@ -45,7 +51,7 @@ def read(
 
 
 def present(path: Path, tiles: pd.DataFrame, predictions: pd.DataFrame, settings: Settings) -> Prediction:
-    """A cluster's time and frequency are those of its loudest tile."""
+    """Return the ranked clusters and a map. A cluster's time and frequency are its loudest tile's."""
     tiles = tiles.join(predictions)
     inside = (
         tiles[tiles["cluster"] >= 0].sort_values("energy", ascending=False, kind="stable").groupby("cluster")
@@ -60,7 +66,8 @@ def present(path: Path, tiles: pd.DataFrame, predictions: pd.DataFrame, settings
     ).sort_values("statistic", ascending=False, kind="stable")
     if clusters.empty:
         return Prediction(clusters, ["No cluster was found."])
-    ranks, zero = pd.Series(np.arange(1, len(clusters) + 1), clusters.index), clusters["time"].iloc[0]
+    ranks = pd.Series(np.arange(1, len(clusters) + 1), clusters.index)
+    zero = clusters["time"].iloc[0]
     near = tiles[tiles["time"].between(zero - _DRAWN_S * 0.75, zero + _DRAWN_S * 0.25)]
     figure = map_figure(
         near.assign(rank=near["cluster"].map(ranks)), f"{path.name}: around the first cluster", zero
@@ -68,6 +75,6 @@ def present(path: Path, tiles: pd.DataFrame, predictions: pd.DataFrame, settings
     notes = [
         f"GPS {row.time:.3f}: {row.frequency:.0f} Hz, SNR {row.snr:.1f} in {row.tiles} tiles, "
         f"statistic {row.statistic:.1f}"
-        for row in clusters[:_LISTED].itertuples()
+        for row in clusters[:_CLUSTERS_LISTED].itertuples()
     ]
     return Prediction(clusters.reset_index(drop=True), [*notes, _NO_CLAIM], {"map": figure})

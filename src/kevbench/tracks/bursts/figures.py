@@ -15,7 +15,7 @@ _OTHER, _NOISE = "#777777", "#DDDDDD"
 
 
 def map_figure(tiles: pd.DataFrame, title: str, zero: float = 0.0) -> Figure:
-    """Each tile at its true size. The first clusters, by `rank` or else by energy, have colours."""
+    """Return a map of the tiles at their true size. The first clusters, by `rank` or energy, have colours."""
     figure = new_figure(title, 10, 4.5)
     axes = figure.subplots()
     inside = tiles[tiles["cluster"] >= 0].groupby("cluster")
@@ -44,7 +44,7 @@ def map_figure(tiles: pd.DataFrame, title: str, zero: float = 0.0) -> Figure:
 
 
 def efficiency_figure(curves: pd.DataFrame, main_snrs: pd.Series, rate: float, title: str) -> Figure:
-    """`curves` has a row for each family and SNR, and a column for each false-alarm rate."""
+    """Return a figure of `curves`, which has a row a family and SNR, and a column a false-alarm rate."""
     figure = new_figure(title, 10, 4)
     by_snr, by_rate = figure.subplots(1, 2, sharey=True)
     for (family, snr), colour, marker in zip(main_snrs.items(), COLOURS, "os^D", strict=False):

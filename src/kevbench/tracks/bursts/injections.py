@@ -29,7 +29,8 @@ EVENTS_GPS = {
 }
 _CUT_BEFORE_S, _CUT_AFTER_S = 1.5, 0.5
 _SIMULATED_FILES = 10
-_GLITCHES_PER_S, _FAINTEST_GLITCH_SNR = 0.01, 5
+_GLITCHES_PER_S = 0.01
+_FAINTEST_GLITCH_SNR = 5
 
 RATE = 4096
 MAIN_SNRS = {"inspiral": 15, "noise-burst": 15, "sine-gaussian": 8}
@@ -46,11 +47,14 @@ _MARGIN_S = 0.35
 _SHORT_SIGNALS_PER_EPISODE = 4
 _INJECTIONS_PER_TUNED = 4
 _SIGNAL_ENERGY = 1.0
-_ALONE = 4
+# The column of a tile's energy in the signal alone, without noise.
+_NOISE_FREE_ENERGY = 4
 
 
 @dataclass(frozen=True)
 class Block:
+    """`BLOCK_S` seconds of one detector's noise."""
+
     file: str
     strain: FloatArray
     clean: Sequence[tuple[float, float]] = ((EDGE_S, BLOCK_S - EDGE_S),)
@@ -58,6 +62,8 @@ class Block:
 
 
 class Episode(NamedTuple):
+    """The tiles of a few seconds that are clustered by themselves, with one injection or none."""
+
     file: str
     family: str
     snr: int
@@ -69,7 +75,9 @@ class _Injector:
     """The transform is linear, so the noise's is made once, and the signals' is added to it."""
 
     def __init__(self, block: Block, settings: Settings, random: np.random.Generator) -> None:
-        self._file, self._random, self._search = block.file, random, search_of(settings, RATE)
+        self._file = block.file
+        self._random = random
+        self._search = search_of(settings, RATE)
         spectrum, self._gain = whiten(block.strain, RATE, self._search.low_hz)
         self._noise = list(transform(spectrum, self._search, BLOCK_S, EDGE_S))
         self._noise_tiles = self._tiles(None)
@@ -80,6 +88,7 @@ class _Injector:
         ]
 
     def episodes(self, kinds: Sequence[tuple[str, int]]) -> Iterator[Episode]:
+        """Yield the block's background, and then an episode for each family and SNR in `kinds`."""
         for start, stop in self._spans:
             yield Episode(
                 self._file,
@@ -133,13 +142,14 @@ class _Injector:
 
 
 def ligo(settings: Settings, files: dict[str, Path]) -> Dataset:
-    """The files are named like `GW150914 H1`."""
+    """Return injections in real noise, with one fold an event. `files` are named like `GW150914 H1`."""
     dataset = injected_dataset((_real_block(*file) for file in files.items()), len(files), 150914, settings)
     events = dataset.metadata["group"].str[: -len(" H1")]
     return replace(dataset, metadata=dataset.metadata.assign(fold=events))
 
 
 def simulated(settings: Settings, files: dict[str, Path]) -> Dataset:
+    """Return injections in simulated noise with glitches."""
     count = max(_SIMULATED_FILES, int(np.ceil(float(settings["background_s"]) / (BLOCK_S - 2 * EDGE_S))))
     return injected_dataset(_simulated_blocks(count), count, 2009, settings)
 
@@ -147,7 +157,7 @@ def simulated(settings: Settings, files: dict[str, Path]) -> Dataset:
 def coloured_noise(
     seconds: int, random: np.random.Generator, white_signal: FloatArray | float = 0.0
 ) -> FloatArray:
-    """A rough likeness of Advanced LIGO's first run: a seismic wall, a bucket, shot noise and mains lines."""
+    """Return strain roughly like Advanced LIGO's first run. `white_signal` is added before colouring."""
     frequencies = fft.rfftfreq(seconds * RATE, 1 / RATE).clip(10)
     lines = sum(20 / (1 + ((frequencies - line) / 0.1) ** 2) for line in (60, 120, 180, 500))
     density = 7e-24**2 * ((45 / frequencies) ** 8 + 1 + (frequencies / 300) ** 2) * (1 + lines)
@@ -164,16 +174,18 @@ def _real_block(name: str, path: Path) -> Block:
 
 def _simulated_blocks(count: int) -> Iterator[Block]:
     for number in range(count):
-        random, glitches = np.random.default_rng([4096, number]), np.zeros(BLOCK_S * RATE)
+        random = np.random.default_rng([4096, number])
+        glitches = np.zeros(BLOCK_S * RATE)
         for _ in range(random.poisson(_GLITCHES_PER_S * BLOCK_S)):
-            blip, snr = sine_gaussian(RATE, random, (2, 10)), _FAINTEST_GLITCH_SNR * (1 + random.pareto(2))
+            blip = sine_gaussian(RATE, random, (2, 10))
+            snr = _FAINTEST_GLITCH_SNR * (1 + random.pareto(2))
             first = random.integers(len(glitches) - len(blip))
             glitches[first : first + len(blip)] += blip * snr / np.linalg.norm(blip)
         yield Block(f"sim-{number * _SIMULATED_FILES // count}", coloured_noise(BLOCK_S, random, glitches))
 
 
 def injected_dataset(blocks: Iterator[Block], count: int, seed: int, settings: Settings) -> Dataset:
-    """The injections of each kind are dealt to the `count` blocks in turn."""
+    """Return the episodes of `count` blocks, among which each kind of injection is shared evenly."""
     main = int(settings["injections"])
     others = max(1, round(main * _OTHERS_PER_MAIN))
     kinds = [kind for kind in MAIN_SNRS.items() for _ in range(main)]
@@ -204,6 +216,6 @@ def _dataset(episodes: Sequence[Episode]) -> Dataset:
     about = about.astype({"family": "category", "snr": np.int8, "seconds": np.float32}).take(owners)
     about = about.reset_index(drop=True)
     inputs = pd.DataFrame(tiles[:, :4], columns=COLUMNS)
-    labels = pd.Series(["noise", "signal"]).take((tiles[:, _ALONE] >= _SIGNAL_ENERGY).astype(int))
+    labels = pd.Series(["noise", "signal"]).take((tiles[:, _NOISE_FREE_ENERGY] >= _SIGNAL_ENERGY).astype(int))
     truth = about[["family", "snr", "seconds"]].join(inputs.astype(np.float32)).assign(label=labels.array)
     return Dataset(inputs, truth, about[["group", "episode", "for_tuning"]].assign(id=about.index))

@@ -11,11 +11,13 @@ from kevbench.signal.qtransform import EDGE_S, Search, loud_tiles, transform, wh
 from kevbench.signal.tiles import TIME, without_overlaps
 from kevbench.specs.base import Settings
 
-BLOCK_S, SHORTEST_S = 32, 8
+BLOCK_S = 32
+SHORTEST_S = 8
 THRESHOLD = 4.0
 
 
 def search_of(settings: Settings, rate: int) -> Search:
+    """Return the band and range of Q that `settings` ask for, checked against the sample rate."""
     search = Search(*(float(settings[name]) for name in ("low_hz", "high_hz", "low_q", "high_q", "mismatch")))
     try:
         search.check(rate)
@@ -25,8 +27,9 @@ def search_of(settings: Settings, rate: int) -> Search:
 
 
 def strain_tiles(strain: Strain, settings: Settings) -> tuple[FloatArray, list[str]]:
-    """Tiles with GPS times, and notes on what was searched."""
-    search, faults = search_of(settings, strain.rate), strain.faults()
+    """Return the significant tiles with GPS times, and notes on what was searched."""
+    search = search_of(settings, strain.rate)
+    faults = strain.faults()
     lost = {reason: int(flags.sum()) for reason, flags in faults.items() if flags.any()}
     segments = good_segments(faults)
     longest = max((stop - start for start, stop in segments), default=0)
@@ -36,7 +39,8 @@ def strain_tiles(strain: Strain, settings: Settings) -> tuple[FloatArray, list[s
         raise InputError(
             f"it is too short: whitening needs {SHORTEST_S} s without a gap, and it has {longest} s."
         )
-    blocks, found = [block for segment in segments for block in _blocks(*segment)], []
+    blocks = [block for segment in segments for block in _blocks(*segment)]
+    found = []
     for first, seconds, start, stop in blocks:
         spectrum = whiten(strain.read(first, seconds), strain.rate, search.low_hz)[0].astype(np.complex64)
         batches = transform(spectrum, search, seconds, EDGE_S)
@@ -54,7 +58,7 @@ def strain_tiles(strain: Strain, settings: Settings) -> tuple[FloatArray, list[s
 
 
 def good_segments(faults: dict[str, BoolArray]) -> list[list[int]]:
-    """The first second of each, and the second after its last."""
+    """Return the first second of each span without a fault, and the second after its last."""
     changes = np.diff(~np.any(list(faults.values()), axis=0), prepend=False, append=False)
     return list(np.flatnonzero(changes).reshape(-1, 2).tolist())
 

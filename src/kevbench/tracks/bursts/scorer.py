@@ -45,6 +45,7 @@ class BurstScores(Scorer):
                 self._kinds["/" + "/".join(map(str, np.atleast_1d(kind)))] = rows
 
     def weighted(self, weights: FloatArray) -> Scores:
+        """Return the scores for each row of group weights, each with a threshold of its own."""
         counts = weights[:, self._injections["group"]]
         found = self._injections["statistic"].to_numpy() > self._thresholds(weights, TUNING_RATES)[..., None]
         scores = {"mean_efficiency": _mean(found.mean(axis=0), counts)}
@@ -61,12 +62,15 @@ class BurstScores(Scorer):
 
     @property
     def group_sizes(self) -> FloatArray:
+        """Each group's seconds of background."""
         return np.asarray(self._background_s, float)
 
     def artifacts(self, title: str) -> Artifacts:
+        """Return the efficiency as a table and a figure, and a map of the loudest injection."""
         from kevbench.tracks.bursts.figures import efficiency_figure, map_figure
 
-        everything, statistics = np.ones((1, len(self.group_names))), self._injections["statistic"]
+        everything = np.ones((1, len(self.group_names)))
+        statistics = self._injections["statistic"]
         rates = np.union1d(
             _PLOTTED_RATES[_PLOTTED_RATES * self._background_s.sum() >= 1], [FALSE_ALARMS_PER_S]
         )
