@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
+from astropy.table import Table
 from astropy.wcs import WCS
 from helpers import write_events
 from hypothesis import given
@@ -116,11 +117,18 @@ def test_a_short_gap_is_corrected_for_and_its_events_are_left_out(tmp_path):
         ({"TELESCOP": "NICER"}, 3.0),
         ({"TELESCOP": "SWIFT", "INSTRUME": "XRT"}, 3.0),
         ({"TELESCOP": "XMM", "INSTRUME": "EPN"}, 0.3),
+        ({"TELESCOP": "IXPE", "INSTRUME": "GPD"}, 12.0),
+        ({"TELESCOP": "XRISM", "INSTRUME": "RESOLVE"}, 0.15),
+        ({"TELESCOP": "XRISM", "INSTRUME": "XTEND"}, 1.8),
+        ({"TELESCOP": "eROSITA", "INSTRUME": "merged"}, 0.3),
+        ({"TELESCOP": "HXMT", "INSTRUME": "LE"}, 2.6390625),
+        ({"TELESCOP": "HXMT", "INSTRUME": "ME"}, 20.578125),
+        ({"TELESCOP": "HXMT", "INSTRUME": "HE"}, 448.59375),
     ],
 )
 def test_each_missions_rule(header, kev, tmp_path):
     path = write_events(tmp_path / "a.evt", [0.5, 0.6], [(0, 1)], channels=[300, -1], **header)
-    curve = kevbench.bin_events(path, weight="energy", bands_kev=[(0, kev), (kev, 99)])
+    curve = kevbench.bin_events(path, weight="energy", bands_kev=[(0, kev), (kev, 999)])
     assert curve.iloc[0, 1:].tolist() == pytest.approx([0, kev])
     assert "Left out 1 events" in curve.attrs["notes"][0]
 
@@ -175,3 +183,59 @@ def test_bad_input_is_refused_by_name(times, good, header, options, message, tmp
     path = write_events(tmp_path / "a.evt", times, good, **header)
     with pytest.raises(InputError, match=message):
         kevbench.bin_events(path, **options)
+
+
+def write_tables(path, events, header=(), good_times=()):
+    """`good_times` has each table's name, keywords and intervals."""
+    hdus = [fits.PrimaryHDU(), fits.table_to_hdu(events)]
+    hdus[1].header.update({"EXTNAME": "EVENTS", **dict(header)})
+    for name, keywords, rows in good_times:
+        hdus.append(fits.BinTableHDU(Table(rows=rows, names=["START", "STOP"]), fits.Header(keywords), name))
+    fits.HDUList(hdus).writeto(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("stamp", "header", "start"),
+    [(0.5, {"TIMEDEL": 3.24}, 0), (0, {"TIMEDEL": 3.24, "TIMEPIXR": 0}, 0.5), (0.5, {}, 0)],
+)
+def test_a_steady_source_seen_in_frames_has_poisson_scatter(stamp, header, start, tmp_path):
+    frames = 3.24 * (np.arange(600) + stamp)
+    times = frames.repeat(np.random.default_rng(0).poisson(50 * 3.24, len(frames)))
+    path = write_events(tmp_path / "a.evt", times[times >= start], [(start, 1944)], **header)
+    rates = kevbench.bin_events(path, 4)["rate"]
+    assert rates.mean() == pytest.approx(50, rel=0.01)
+    assert rates.std() / 50 == pytest.approx(200**-0.5, rel=0.1)
+    assert rates.min() > 35
+
+
+SUBSPACE = {"DSTYP1": "CCDNR", "DSTYP2": "TIME", "DSVAL1": "1", "DSREF2": ":GTI00003"}
+SUBSPACE |= {"2DSVAL1": "4", "2DSREF2": ":GTI00103"}
+
+
+@pytest.mark.parametrize(
+    ("column", "header", "tables"),
+    [
+        ("CCDNR", {}, [("STDGTI01", {}), ("STDGTI04", {})]),
+        ("CCDNR", SUBSPACE, [("GTI00003", {}), ("GTI00103", {})]),
+        ("ccd_id", {}, [("GTI", {"CCD_ID": 1}), ("GTI", {"CCD_ID": 4})]),
+        ("TM_NR", {}, [("GTI1", {}), ("GTI4", {})]),
+    ],
+)
+def test_good_times_are_those_of_the_ccds_in_the_region(column, header, tables, tmp_path):
+    good = [[(0.0, 20.0), (40.0, 200.0)], [(0.0, 80.0), (110.0, 200.0)]]
+    times = [np.concatenate([np.arange(start + 0.25, stop, 0.5) for start, stop in each]) for each in good]
+    sizes = list(map(len, times))
+    events = Table({"TIME": np.concatenate(times), column: np.repeat([1, 4], sizes)})
+    events["RA"] = np.repeat([359.9, 359.999], sizes)
+    events["DEC"] = 60.0
+    good_times = [(*table, rows) for table, rows in zip(tables, good, strict=True)]
+    path = write_tables(tmp_path / "a.evt", events, header, good_times)
+    assert kevbench.bin_events(path, 10, radius_arcsec=4, ra=0.001, dec=60)["rate"].tolist() == [2] * 17
+    assert kevbench.bin_events(path, 10)["rate"].tolist() == [4] * 15
+
+
+def test_a_pi_in_ev_needs_no_rule(tmp_path):
+    events = Table({"TIME": [0.0, 0.5, 1.0], "PI": [3000, 2999, 500]}, units={"PI": "eV"})
+    curve = kevbench.bin_events(write_tables(tmp_path / "a.evt", events), bands_kev=[(0, 3), (3, 9)])
+    assert curve.iloc[0, 1:].tolist() == [2, 1]

@@ -25,7 +25,9 @@ def test_stored_results_give_their_scores(folder):
 @pytest.mark.parametrize("folder", sorted(FORMATS.glob("model-*")), ids=lambda folder: folder.name)
 def test_stored_models_give_their_predictions(folder):
     ours = "^p_|^label$|^cluster$"
-    now = kevbench.predict(folder, folder / "input.csv").table.filter(regex=ours)
+    trained = json.loads((folder / "model.json").read_text())["settings"]
+    settings = {"crab_rate": trained["crab_rate"]} if "crab_rate" in trained else {}
+    now = kevbench.predict(folder, folder / "input.csv", settings=settings).table.filter(regex=ours)
     pd.testing.assert_frame_equal(
         now, pd.read_csv(folder / "output.csv").filter(regex=ours), check_dtype=False
     )

@@ -1,3 +1,5 @@
+from importlib.metadata import distribution
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,6 +82,20 @@ def test_windows_never_cross_a_gap_and_share_their_values(sizes, length, stride)
         ({"TIME": TIMES + 1, "RATE": np.c_[RATES, RATES] / 2, "FRACEXP": np.ones((20, 2))}, {}),
         ({"TIME": TIMES[::-1] + 1, "COUNTS": 2 * RATES[::-1]}, {"TIMEDEL": 2}),
         ({"TIME": TIMES + 1, "COUNTS": 1.5 * RATES, "FRACEXP": [0.75] * 20}, {"TIMEDEL": 2}),
+        ({"TIME": TIMES + 1, "RATE1": RATES, "ERROR1": RATES}, {"TIMEDEL": 2}),
+        ({"TIME": TIMES + 1, "COUNTS": 2 * RATES, "TIMEDEL": [2000.0] * 20 * units.ms}, {"TIMEDEL": 7}),
+        ({"TIME": TIMES + 1, "COUNTS": 1.5 * RATES, "EXPOSURE": [1500.0] * 20 * units.ms}, {}),
+        ({"TIME": TIMES + 1, "COUNTS": 0.4 * RATES, "EXPOSURE": [0.4] * 20}, {}),
+        ({"TIME": TIMES + 1, "RATE": np.c_[RATES - 7, RATES, [7] * 20]}, {}),
+        (
+            {"TIME": TIMES + 1, "RATE": np.c_[RATES / 2, RATES]},
+            {"E_MIN1": 0.2, "E_MAX1": 2.3, "E_MIN2": 0.2, "E_MAX2": 5},
+        ),
+        (
+            {"TIME": TIMES + 1, "RATE": np.c_[RATES - 7, [7] * 20]},
+            {"E_MIN1": 0.2, "E_MAX1": 2.3, "E_MIN2": 2.3, "E_MAX2": 5},
+        ),
+        ({"TIME": TIMES + 1, "RATE": RATES, "FRACEXP": [0.1, 0.9] * 10, "FRACTIME": [1.0] * 20}, {}),
     ],
 )
 def test_the_ogip_ways_of_writing_one_curve(columns, header, tmp_path):
@@ -105,6 +121,7 @@ def test_bad_time_nan_and_unexposed_bins_are_gaps(tmp_path):
         ({"time (min)": TIMES / 60, "Counts (ct/bin)": 2 * RATES}, {}, {}),
         ({"time (second)": TIMES, "Counts [ct/s]": RATES}, {}, {}),
         ({"time": TIMES, "rate": 0, "net_counts": 2 * RATES}, {}, {"rate_column": "net_counts"}),
+        ({"time (s)": TIMES, "rate": RATES}, {}, {"time_unit": "d"}),
         ({"mjd": TIMES / 86400, "rate": RATES}, {}, {}),
         ({"Time (d)": TIMES / 86400, "rate": RATES}, {}, {}),
         ({"a": TIMES, "b": RATES, "c": 1}, {"sep": " ", "header": False}, {}),
@@ -127,6 +144,8 @@ def test_text_columns(columns, options, layout, tmp_path):
         ("time,rate\n1,5\n2,5\n2,6\n3,5\n", "overlap at time 2"),
         ("time,rate\n1,4\n2,5\n4.5,6\n11,5\n30,1\n", "not evenly spaced"),
         ("time,rate\n55000.001,5\n55000.002,6\n", "MJD or seconds"),
+        ("time,rate\n55000,5\n55001,6\n", "MJD or seconds"),
+        ("time,rate\n2455000.5,5\n2455001.5,6\n", "MJD or seconds"),
         ("1 0.5 7\n2 0.5 9\n", "rate is constant"),
         ("time (furlong),rate\n1,5\n2,6\n", "is in 'furlong'"),
         ("time,brightness\n1,5\n2,5\n", "no column 'rate'"),
@@ -166,3 +185,50 @@ def test_null_counts_are_gaps_and_julian_dates_become_mjd(tmp_path):
     (tmp_path / "a.csv").write_text("Time (JD),rate\n2458000.5,1\n2458001.5,2\n")
     curve = read_light_curve(tmp_path / "a.csv")
     assert curve.mjd_of_zero + curve.starts[0] / 86400 == 58000
+
+
+def test_even_bins_need_no_time_column(tmp_path):
+    path = write_fits(tmp_path / "a.lc", {"RATE": RATES}, {"TIMEZERO": 1001, "TIMEDEL": 2})
+    assert found(path) == [(1000, list(RATES))]
+
+
+@pytest.mark.parametrize(("last_s", "bins"), [(0.6, 4), (1.5, 5)])
+def test_a_short_bin_has_its_true_rate_or_is_left_out(last_s, bins, tmp_path):
+    widths = np.r_[2, 2, 2, 2, last_s]
+    columns = {"TIME": widths.cumsum() - widths / 2, "TIMEDEL": widths, "COUNTS": 10 * widths}
+    assert found(write_fits(tmp_path / "a.lc", columns, {})) == [(0, [10] * bins)]
+
+
+def test_an_exposure_with_an_area_is_not_taken_for_seconds(tmp_path):
+    exposures = np.array([2e4, 3e4, 4e4]) * units.cm**2 * units.s
+    path = write_fits(
+        tmp_path / "a.lc", {"TIME": [1.0, 3, 5], "COUNTS": [20, 30, 40], "EXPOSURE": exposures}, {}
+    )
+    assert found(path) == [(0, [15, 15, 15])]
+    assert "is no time" in read_light_curve(path).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "rate"),
+    [("RATE", [4, 5, 3], 10), ("COUNTS", [8, 10, 6], 10), ("RATE", [9.9] * 3, 9.9)],
+)
+def test_a_curve_that_is_partly_exposed_throughout_is_corrected_once(column, values, rate, tmp_path):
+    columns = {"TIME": [1.0, 3, 5], column: values}
+    path = write_fits(tmp_path / "a.lc", columns, {"TIMEDEL": 2}, [(0, 0.8), (2, 3), (4, 4.6)])
+    assert found(path) == [(0, [rate] * 3)]
+
+
+def test_xmms_raw_curve_keeps_its_bins_and_its_counts(mirror):
+    curve = read_light_curve(path := next(mirror.rglob("PN_*raw.lc")))
+    (stretch,) = curve.stretches()
+    assert stretch.rates.shape == (1, 226)
+    counts = 100 * fits.getdata(path)["RATE"].sum()
+    assert stretch.rates.mean() == pytest.approx(counts / 10181.674, rel=0.01)
+
+
+def test_erositas_curve_is_its_total_band():
+    path = distribution("stingray").locate_file("stingray/tests/data/LightCurve_bexvar.fits")
+    rates = read_light_curve(path).rates
+    is_used = np.isfinite(rates[0])
+    assert (len(rates), is_used.sum()) == (1, 18)
+    np.testing.assert_array_equal(rates[0, is_used], fits.getdata(path)["RATE"][is_used, 0])

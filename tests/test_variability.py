@@ -156,7 +156,7 @@ def write_curve(path, labels, bin_s=0.5, scale=1, background=0):
 
 def test_the_command_slides_over_many_curves_and_draws_the_timeline(cli, model, tmp_path):
     files = write_curve(tmp_path / "a.csv", ["II", "IV"]), write_curve(tmp_path / "b.csv", ["VIII"])
-    cli("predict", model, *files, "-o", tmp_path / "out.csv")
+    cli("predict", model, *files, "--set", "crab_rate=2500", "-o", tmp_path / "out.csv")
     table = pd.read_csv(tmp_path / "out.csv")
     assert (table["label"] == np.repeat(["II", "IV", "VIII"], 4)).mean() > 0.8
     assert list(table["t_start"][3:6]) == [768, 5000, 5256]
@@ -165,10 +165,23 @@ def test_the_command_slides_over_many_curves_and_draws_the_timeline(cli, model, 
 
 
 def test_another_instruments_rate_is_scaled_to_mcrab(model, tmp_path):
-    plain = kevbench.predict(model, write_curve(tmp_path / "a.csv", ["IV"])).table
+    plain = kevbench.predict(
+        model, write_curve(tmp_path / "a.csv", ["IV"]), settings={"crab_rate": 2500}
+    ).table
     other = write_curve(tmp_path / "b.csv", ["IV"], scale=4, background=30)
     scaled = kevbench.predict(model, other, settings={"crab_rate": 10000, "background": 30}).table
     pd.testing.assert_frame_equal(plain, scaled, atol=0.01)
+    huge = write_curve(tmp_path / "c.csv", ["IV"], scale=1e45)
+    pd.testing.assert_frame_equal(plain, kevbench.predict(model, huge, settings={"crab_rate": 2.5e48}).table)
+
+
+def test_the_brightness_scale_is_asked_for_unless_the_file_states_it(model, tmp_path):
+    path = write_curve(tmp_path / "a.csv", ["IV"], scale=0.4)
+    with pytest.raises(InputError, match=r"--set crab_rate=RATE.*2500"):
+        kevbench.predict(model, path)
+    expected = kevbench.predict(model, path, settings={"crab_rate": 1000}).table
+    path.write_text(path.read_text().replace("rate", "rate (mCrab)"))
+    pd.testing.assert_frame_equal(kevbench.predict(model, path).table, expected)
 
 
 def test_a_real_curve_with_coarse_bins_is_refused_for_them(mirror, model):

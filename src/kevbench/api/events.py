@@ -10,7 +10,7 @@ import pandas as pd
 
 from kevbench.errors import InputError, error_context, suggestion
 from kevbench.io.astro.events import region_of
-from kevbench.io.astro.series import Binning, Weight, holds_events, read_series
+from kevbench.io.astro.series import Binning, Weight, read_event_series
 
 
 def bin_events(
@@ -23,10 +23,28 @@ def bin_events(
     ra: float | None = None,
     dec: float | None = None,
 ) -> pd.DataFrame:
-    """Each bin's start `time` and `rate`, or `rate_<low>_<high>` for each band, in counts or keV a second.
+    """Make a light curve from an event file.
 
-    `radius_arcsec` keeps the events around `ra` and `dec`, or around the file's target. `attrs["notes"]` says
-    what was selected and assumed.
+    Parameters
+    ----------
+    file : path
+        An OGIP event list, which may be gzipped.
+    bin_s : float, default=1.0
+        The width of a bin in seconds. It cannot be less than the detector's frame time.
+    weight : {"counts", "energy"}, default="counts"
+        Whether each event adds 1, or its energy in keV.
+    bands_kev : sequence of (low, high), optional
+        Energy bands, each from `low` up to but not including `high`. By default all events count.
+    radius_arcsec : float, optional
+        Keep only the events within this distance of the source. By default the whole field is used.
+    ra, dec : float, optional
+        The source's position in degrees. By default it is the file's target.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Each bin's start `time`, and its `rate` or one `rate_<low>_<high>` a band, in counts or keV a second.
+        `attrs["units"]` has the units, and `attrs["notes"]` says what was selected and assumed.
     """
     if not 0 < bin_s < np.inf:
         raise InputError(f"'bin_s' must be above 0 seconds, not {bin_s:g}.")
@@ -37,9 +55,7 @@ def bin_events(
     path = Path(file).expanduser()
     binning = Binning(bin_s, weight, bands_kev, region_of(radius_arcsec, ra, dec))
     with error_context(path):
-        if not holds_events(path):
-            raise InputError("it is not a FITS file with a table of events.")
-        series = read_series(path, binning)
+        series = read_event_series(path, binning)
         if not series.stretches:
             raise InputError(f"none of its good times is as long as a bin of {bin_s:g} s.")
         if not any(stretch.rates.any() for stretch in series.stretches):

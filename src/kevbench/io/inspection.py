@@ -17,8 +17,8 @@ from kevbench.io.astro.light_curves import (
     from_fits,
     from_table,
     looks_like_a_curve,
-    rate_table,
 )
+from kevbench.io.astro.rate_tables import rate_table
 from kevbench.io.astro.strain import holds_strain, opened_strain
 from kevbench.io.astro.triggers import trigger_table
 from kevbench.io.tables.columns import is_numbers, normalised

@@ -1,7 +1,7 @@
 """Photon lists with their good-time intervals, and their binning into light curves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import njit
@@ -13,21 +13,53 @@ MAX_BINS = 100_000_000
 Band = tuple[float, float]
 """From and below, in keV."""
 ALL_ENERGIES: Band = (-np.inf, np.inf)
+# With this many frames in a bin, one more or less changes its rate by 0.1%.
+_MANY_FRAMES = 1000
 
 
 @dataclass(frozen=True)
 class Events:
+    """A list of photons, and the times in which the detector was counting."""
+
     times: FloatArray
     """In seconds, in any order."""
     energies: Float32Array | None
     """In keV, and NaN where unknown."""
     good_times: FloatArray
+    """Rows of start and stop, in order and without overlaps."""
     resolution_s: float = 0.0
+    """The length of a frame: all events of one frame carry one time."""
+    stamp_position: float = 0.5
+    """Where in its frame that time lies, from 0 to 1."""
+
+    def beats_with(self, bin_s: float) -> bool:
+        """Return whether bins of this width would flicker, through holding unequal numbers of frames."""
+        if self.resolution_s * _MANY_FRAMES < bin_s:
+            return False
+        # If no two events share a time, the times are spread already, or too sparse to show the frames.
+        return len(np.unique(self.times)) < len(self.times)
+
+    def dithered(self) -> "Events":
+        """Return the events with each at a seeded random time in its frame, so counts stay Poissonian."""
+        frame_s = self.resolution_s
+        frame_starts = self.times - self.stamp_position * frame_s
+        times = frame_starts + frame_s * np.random.default_rng(0).random(len(frame_starts))
+        # A frame that straddles the edge of a good time may have been screened out whole. The part of it
+        # that lies inside would then be a dip, so the edge moves to the nearest frame with events.
+        frames = np.unique(frame_starts[np.isfinite(frame_starts)])
+        starts, stops = self.good_times.T
+        first = frames[np.searchsorted(frames, starts - frame_s, "right").clip(max=len(frames) - 1)]
+        last = frames[(np.searchsorted(frames, stops) - 1).clip(0)] + frame_s
+        slack_s = frame_s * BIN_TOLERANCE
+        starts = np.where((slack_s < first - starts) & (first - starts < frame_s - slack_s), first, starts)
+        stops = np.where((slack_s < stops - last) & (stops - last < frame_s - slack_s), last, stops)
+        return replace(self, times=times, good_times=merged(np.column_stack([starts, stops])))
 
     def binned(self, bin_s: float, by_energy: bool = False, bands: Sequence[Band] = ()) -> list[Stretch]:
-        """Counts or keV a second, one row a band. Bins start anew after each gap, and are all whole.
+        """Return counts or keV a second, one row a band.
 
-        A gap of up to half a bin is no break: its bins are corrected for the time that they lost.
+        Bins start anew after each gap, and are all whole. A gap of up to half a bin is no break: its
+        bins are corrected for the time that they lost.
         """
         if bin_s < self.resolution_s * (1 - BIN_TOLERANCE):
             raise ValueError(
@@ -48,13 +80,17 @@ class Events:
         owners = np.searchsorted(blocks[:, 0], self.good_times[:, 0], "right") - 1
         sums = np.zeros((len(limits), edges[-1]))
         energies = self.energies if (by_energy or bands) and self.energies is not None else np.empty(0, "f4")
-        _add(self.times, energies, by_energy, limits, self.good_times, owners, blocks, edges, bin_s, sums)
-        found, is_broken = [], np.bincount(owners, minlength=len(blocks)) > 1
+        _accumulate(
+            self.times, energies, by_energy, limits, self.good_times, owners, blocks, edges, bin_s, sums
+        )
+        found = []
+        first_intervals = np.searchsorted(owners, np.arange(len(blocks) + 1))
         for block in np.flatnonzero(sizes):
-            start, rates = blocks[block, 0], sums[:, edges[block] : edges[block + 1]]
-            if is_broken[block]:
+            start = blocks[block, 0]
+            rates = sums[:, edges[block] : edges[block + 1]]
+            intervals = self.good_times[first_intervals[block] : first_intervals[block + 1]] - start
+            if len(intervals) > 1:
                 starts = bin_s * np.arange(sizes[block])
-                intervals = self.good_times[owners == block] - start
                 rates /= good_seconds(intervals, starts, starts + bin_s).clip(bin_s * 1e-6)
             else:
                 rates /= bin_s
@@ -63,7 +99,7 @@ class Events:
 
 
 @njit(cache=True, nogil=True)
-def _add(
+def _accumulate(
     times: FloatArray,
     energies: Float32Array,
     by_energy: bool,
@@ -101,7 +137,7 @@ def _add(
 
 
 def merged(intervals: FloatArray, across_s: float = 0.0) -> FloatArray:
-    """In order, with those that overlap or lie that close joined, and empty ones dropped."""
+    """Return the intervals in order, without empty ones, joining those at most `across_s` apart."""
     kept = intervals[intervals[:, 1] > intervals[:, 0]]
     if not len(kept):
         return kept
@@ -111,8 +147,14 @@ def merged(intervals: FloatArray, across_s: float = 0.0) -> FloatArray:
     return np.column_stack([starts[is_first], reach[np.r_[is_first[1:], True]]])
 
 
+def intersection(interval_lists: Sequence[FloatArray]) -> FloatArray:
+    """Return the times that lie in every one of these lists of merged intervals."""
+    gaps = [np.r_[-np.inf, intervals.ravel(), np.inf].reshape(-1, 2) for intervals in interval_lists]
+    return merged(np.vstack(gaps)).ravel()[1:-1].reshape(-1, 2)
+
+
 def good_seconds(intervals: FloatArray, starts: FloatArray, stops: FloatArray) -> FloatArray:
-    """How much of each span lies in the merged intervals."""
+    """Return how much of each span from `starts` to `stops` lies in the merged intervals."""
     if not len(intervals):
         return np.zeros(len(starts))
     so_far = np.r_[0, np.cumsum(intervals[:, 1] - intervals[:, 0])].repeat(2)[1:-1]
@@ -122,6 +164,6 @@ def good_seconds(intervals: FloatArray, starts: FloatArray, stops: FloatArray) -
 
 
 def count_inside(intervals: FloatArray, times: FloatArray) -> int:
-    """How many of the times lie in the merged intervals, ends included."""
+    """Return how many of the times lie in the merged intervals, ends included."""
     starts, stops = intervals.T
     return int((np.searchsorted(starts, times, "right") > np.searchsorted(stops, times)).sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from kevbench.dataset import Dataset, FileSamples
@@ -10,14 +11,16 @@ from kevbench.io.astro.series import Series
 from kevbench.signal.windows import Stretch, Windows, slide
 from kevbench.specs.base import Settings
 
-MIN_BINS, MAX_BINS = 16, 65_536
+MIN_BINS = 16
+MAX_BINS = 65_536
 MAX_WINDOWS = 2_000_000
 
 
 def cut(stretches: Sequence[Stretch], settings: Settings) -> tuple[Windows, pd.DataFrame]:
-    """Windows, and for each its `stretch`, `t_start` and `t_stop`."""
+    """Return the windows, and a table of each one's `stretch`, `t_start` and `t_stop`."""
     bin_s, window_s, stride_s = (float(settings[name]) for name in ("bin_s", "window_s", "stride_s"))
-    length, stride = round(window_s / bin_s), max(1, round(stride_s / bin_s))
+    length = round(window_s / bin_s)
+    stride = max(1, round(stride_s / bin_s))
     if not MIN_BINS <= length <= MAX_BINS:
         raise InputError(f"window_s / bin_s must be from {MIN_BINS} to {MAX_BINS:,} bins, not {length}.")
     if sum(stretch.duration_s for stretch in stretches) / (stride * bin_s) > MAX_WINDOWS:
@@ -31,12 +34,14 @@ def cut(stretches: Sequence[Stretch], settings: Settings) -> tuple[Windows, pd.D
         raise TooShortError(
             f"its longest unbroken stretch, {longest:g} s, is shorter than a window of {window_s:g} s."
         )
+    if any((np.abs(stretch.rates) > np.finfo(np.float32).max).any() for stretch in rebinned):
+        raise InputError("its rates are too large for single precision. Give them in a larger unit.")
     windows, owners, starts = slide(rebinned, length, stride)
     return windows, pd.DataFrame({"stretch": owners, "t_start": starts, "t_stop": starts + length * bin_s})
 
 
 def windows_dataset(stretches: Sequence[Stretch], about: pd.DataFrame, settings: Settings) -> Dataset:
-    """`about` has each stretch's `name`, `label` and `group`, and maybe its `fold`."""
+    """Return a task's windows. `about` has each stretch's `name`, `label` and `group`, and maybe `fold`."""
     try:
         windows, places = cut(stretches, settings)
     except InputError as error:
@@ -47,12 +52,13 @@ def windows_dataset(stretches: Sequence[Stretch], about: pd.DataFrame, settings:
 
 
 def file_windows(series: Series, settings: Settings) -> FileSamples:
-    """The windows of a user's file, each with its `t_start`, its `t_stop` and, if known, its `mjd`."""
+    """Return the windows of a user's file, each with its `t_start`, `t_stop` and, if known, `mjd`."""
     windows, places = cut(series.stretches, settings)
     table = places[["t_start", "t_stop"]].round(6)
     if series.mjd_of_zero is not None:
         table["mjd"] = series.mjd_of_zero + (table["t_start"] + table["t_stop"]) / 2 / 86400
-    notes, used = list(series.notes), set(places["stretch"])
+    notes = list(series.notes)
+    used = set(places["stretch"])
     if short := [stretch.duration_s for number, stretch in enumerate(series.stretches) if number not in used]:
         notes.append(
             f"{len(short)} stretches, {sum(short):g} s in all, are shorter than a window and have no class."

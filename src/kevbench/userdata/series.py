@@ -6,20 +6,37 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import FiniteFloat, PositiveFloat
+from scipy.stats import chi2_contingency
+from scipy.stats.contingency import association
 
-from kevbench.dataset import Dataset, FileSamples
-from kevbench.errors import error_context
-from kevbench.io.astro.events import region_of
-from kevbench.io.astro.light_curves import TextLayout
-from kevbench.io.astro.series import Binning, Series, finest_bin_s, read_series
+from kevbench.dataset import Dataset
+from kevbench.errors import InputError, error_context
+from kevbench.io.astro.series import Series, read_series
+from kevbench.io.tables.columns import find_any_column
 from kevbench.io.tables.file_lists import listed_files
 from kevbench.specs.base import Settings
 from kevbench.specs.task import OwnData, Setting
-from kevbench.tracks.windowing import MIN_BINS, file_windows, windows_dataset
-from kevbench.userdata.listing import listed, make_listing, read_rows
+from kevbench.tracks.recordings import as_inputs, binning_of, check_units, layout_of, rate_exponent, read
+from kevbench.tracks.windowing import MIN_BINS, windows_dataset
+from kevbench.userdata.listing import Listing, listed, make_listing, read_rows
 
-_USUAL_BIN_S, _USUAL_BINS = 1.0, 1024
+__all__ = ["build", "read", "series_content"]
+
+_INSTRUMENT = "instrument"
+_INSTRUMENT_COLUMNS = (
+    _INSTRUMENT,
+    "instrume",
+    "mission",
+    "telescope",
+    "telescop",
+    "satellite",
+    "observatory",
+)
+# An instrument tells the class if chance would rarely tie them so closely, and Cramer's V is this high.
+_INSTRUMENT_P_VALUE = 0.02
+_INSTRUMENT_ASSOCIATION = 0.3
+_USUAL_BIN_S = 1.0
+_USUAL_BINS = 1024
 _SERIES_SETTINGS: dict[str, dict[str, Any]] = {
     "bin_s": {"default": 0.0, "low": 1e-4, "help": "The width of a bin in seconds."},
     "window_s": {"default": 0.0, "low": 1e-3, "help": "The length of a window in seconds."},
@@ -33,16 +50,22 @@ _SERIES_SETTINGS: dict[str, dict[str, Any]] = {
     "rate_column": {"default": "", "help": "In a text curve: the rate's name, or its number from 1."},
     "time_unit": {"default": "", "choices": ["", "s", "d"], "help": "In a text curve, if it is unclear."},
     "file_bin_s": {"default": 0.0, "low": 0, "help": "The bin width of a text curve that has no times."},
+    "rate_exponent": {"default": 0, "low": -300, "high": 300, "help": "The power of ten of the usual rate."},
+    # Count rates of sources differ by less than this, and counts and cgs by more.
+    "rate_decades": {"default": 7, "low": 1, "help": "How many powers of ten from that a file may lie."},
+    "rescale": {"default": True, "help": "Whether a power of ten brings the usual rate to about 100."},
 }
+
+# Choosing a task's windows takes reading its files. They wait here for `build`, which follows at once.
+_already_read: dict[tuple[Any, ...], Series] = {}
 
 
 def series_content(table: pd.DataFrame, path: Path, data: OwnData, given: Settings) -> dict[str, Any]:
-    listing, known = (
-        make_listing(table, data),
-        {name: Setting(**facts) for name, facts in _SERIES_SETTINGS.items()},
-    )
+    """Return the keys of the task file for a list, with defaults for the settings that suit its files."""
+    listing = _listing(table, data)
+    known = {name: Setting(**facts) for name, facts in _SERIES_SETTINGS.items()}
     values = {name: s.parse(name, given[name]) if name in given else s.default for name, s in known.items()}
-    fitting = fitting_windows(list(listed_files(listing.table, path.parent)), values)
+    fitting = _fitting_settings(list(listed_files(listing.table, path.parent)), values)
     by_object = (listing.about.groupby("group")["label"].nunique() == 1).all()
     return {
         "inputs": "windows",
@@ -60,21 +83,29 @@ def series_content(table: pd.DataFrame, path: Path, data: OwnData, given: Settin
 
 
 def build(settings: Settings, files: dict[str, Path], data: OwnData) -> Dataset:
+    """Return the windows of the files that the list `files["data"]` names."""
     with error_context(files["data"]):
         table = read_rows(files["data"], data.label, data.group)
-        rows = make_listing(table, data).table
+        rows = _listing(table, data).table
         paths = pd.Series(listed_files(rows, files["data"].parent), rows.index)
-    series = {row: _summed_series(path, settings) for row, path in paths.items()}
+    series = {row: _read(path, settings) for row, path in paths.items()}
+    _already_read.clear()
     window_s = float(settings["window_s"])
     long = {row: [s for s in each.stretches if s.duration_s >= window_s] for row, each in series.items()}
     short = [row for row in long if not long[row]]
     # Again, since a class may have lost most of its groups.
     with error_context(f"{files['data']}, without its {len(short)} files that are shorter than a window"):
-        listing = make_listing(table.drop(index=short), data)
-    notes = [
-        *listing.notes,
-        *sorted({n for each in series.values() for n in each.notes if not n[0].isdigit()}),
-    ]
+        listing = _listing(table.drop(index=short), data)
+    with error_context(files["data"]):
+        instrument_notes = _check_instruments(listing.about, _instruments(table, series), data)
+    for row, path in paths.items():
+        with error_context(path):
+            check_units(series[row], settings)
+    # A note that starts with a count is about one file alone.
+    file_notes = {note for each in series.values() for note in each.notes if not note[0].isdigit()}
+    notes = [*listing.notes, *instrument_notes, *sorted(file_notes)]
+    if settings.get("rescale"):
+        notes.append(f"Rates of about 1e{settings['rate_exponent']} are scaled to about 100 for the methods.")
     if short:
         notes.append(
             f"Set aside {len(short)} files with no stretch as long as a window: "
@@ -84,65 +115,76 @@ def build(settings: Settings, files: dict[str, Path], data: OwnData) -> Dataset:
         name=listing.about["id"].astype("str"), link_file=pd.Series(paths.factorize()[0], paths.index)
     )
     owners = [row for row in about.index for _ in long[row]]
-    stretches = [stretch for row in about.index for stretch in long[row]]
+    stretches = [as_inputs(stretch, settings) for row in about.index for stretch in long[row]]
     return replace(windows_dataset(stretches, about.loc[owners].drop(columns="id"), settings), notes=notes)
 
 
-def read(
-    path: Path,
-    settings: Settings,
-    *,
-    stride_s: PositiveFloat | None = None,
-    radius_arcsec: PositiveFloat | None = None,
-    ra: FiniteFloat | None = None,
-    dec: FiniteFloat | None = None,
-) -> FileSamples:
-    given = {"stride_s": stride_s, "radius_arcsec": radius_arcsec}
-    settings = settings | {name: value for name, value in given.items() if value}
-    samples = file_windows(_summed_series(path, settings, ra, dec), settings)
-    return replace(samples, objects=[path.name] * len(samples.inputs))
+def _listing(table: pd.DataFrame, data: OwnData) -> Listing:
+    """`--keep instrument` is about the files, and need not name a column."""
+    columns = tuple(name for name in data.keep if name.casefold() != _INSTRUMENT)
+    return make_listing(table, data.model_copy(update={"keep": columns}))
 
 
-def fitting_windows(paths: list[Path], settings: Settings) -> Settings:
-    """The finest bins, from 1 s up, that all files allow, and a window that most hold twice."""
-    finest, longest = [], []
-    for path in paths:
+def _read(path: Path, settings: Settings, may_widen: bool = False) -> Series:
+    binning = replace(binning_of(settings), may_widen=may_widen)
+    layout = layout_of(settings)
+    status = path.stat()
+    key = (path, status.st_mtime_ns, status.st_size, binning.weight, binning.region, layout)
+    series = _already_read.get(key)
+    if series is None or (series.from_events and not np.isclose(series.bin_s, binning.bin_s, 1e-9, 0)):
         with error_context(path):
-            finest.append(finest_bin_s(path, _layout(settings)))
-    bin_s = float(settings.get("bin_s") or f"{max(_USUAL_BIN_S, *finest):.6g}")
-    for path in paths:
-        longest.append(
-            max(
-                (s.duration_s for s in _summed_series(path, settings | {"bin_s": bin_s}).stretches), default=0
-            )
-        )
-    bins = np.quantile(longest, 0.1, method="higher") / bin_s / 2
+            series = _already_read[key] = read_series(path, binning, layout)
+    return series
+
+
+def _fitting_settings(paths: list[Path], settings: Settings) -> Settings:
+    """The finest bins from 1 s up that all files allow, a window that most hold twice, and the usual rate."""
+    _already_read.clear()
+    bin_s = float(settings["bin_s"])
+    if not bin_s:
+        finest = [_read(path, settings | {"bin_s": _USUAL_BIN_S}, may_widen=True).bin_s for path in paths]
+        bin_s = float(f"{max(_USUAL_BIN_S, *finest):.6g}")
+    series = [_read(path, settings | {"bin_s": bin_s}) for path in paths]
+    longest_s = [max((stretch.duration_s for stretch in each.stretches), default=0) for each in series]
+    bins = np.quantile(longest_s, 0.1, method="higher") / bin_s / 2
     window_s = float(
-        settings.get("window_s") or bin_s * np.clip(2 ** int(np.log2(max(bins, 1))), MIN_BINS, _USUAL_BINS)
+        settings["window_s"] or bin_s * np.clip(2 ** int(np.log2(max(bins, 1))), MIN_BINS, _USUAL_BINS)
     )
-    return {"bin_s": bin_s, "window_s": window_s, "stride_s": window_s / 4}
+    exponents = [exponent for exponent in map(rate_exponent, series) if exponent is not None]
+    # Halves go up and not to even, so that a change of unit shifts the result by just that power.
+    usual = int(np.floor(np.median(exponents or [0.0]) + 0.5 + 1e-9))
+    return {"bin_s": bin_s, "window_s": window_s, "stride_s": window_s / 4, "rate_exponent": usual}
 
 
-def _layout(settings: Settings) -> TextLayout:
-    unit = settings["time_unit"]
-    return TextLayout(
-        str(settings["rate_column"]) or None,
-        "d" if unit == "d" else "s" if unit == "s" else None,
-        float(settings["file_bin_s"]) or None,
+def _instruments(table: pd.DataFrame, series: dict[Any, Series]) -> pd.Series:
+    """Each row's instrument: what its file says, or else what the list does."""
+    named = pd.Series({row: each.instrument or None for row, each in series.items()}, dtype="str")
+    if (column := find_any_column(table, _INSTRUMENT_COLUMNS)) is not None:
+        named = named.fillna(column.astype("str").str.strip().str.upper())
+    return named.fillna("an unnamed instrument")
+
+
+def _check_instruments(about: pd.DataFrame, instruments: pd.Series, data: OwnData) -> list[str]:
+    """Stop if the instrument tells the class, as its rates and noise then do. Return a note if allowed."""
+    # The files of one object are one piece of evidence.
+    cases = about[["group", "label"]].assign(instrument=instruments).drop_duplicates()
+    counts = pd.crosstab(cases["instrument"], cases["label"])
+    if len(counts) < 2:
+        return []
+    is_perfect = (counts.gt(0).sum(axis=1) == 1).all() and len(cases) > len(counts)
+    is_close = (
+        chi2_contingency(counts, correction=False).pvalue < _INSTRUMENT_P_VALUE
+        and association(counts.to_numpy()) >= _INSTRUMENT_ASSOCIATION
     )
-
-
-def _summed_series(
-    path: Path, settings: Settings, ra: float | None = None, dec: float | None = None
-) -> Series:
-    weight = settings["weight"]
-    region = region_of(float(settings["radius_arcsec"]), ra, dec)
-    with error_context(path):
-        series = read_series(
-            path,
-            Binning(float(settings["bin_s"]), "energy" if weight == "energy" else "counts", (), region),
-            _layout(settings),
-        )
-    return replace(
-        series, stretches=[replace(s, rates=s.rates.sum(axis=0, keepdims=True)) for s in series.stretches]
+    if not (is_perfect or is_close):
+        return []
+    examples = [
+        f"{row.max()} of {row.sum()} from {name} are {row.idxmax()}" for name, row in counts.iterrows()
+    ]
+    if _INSTRUMENT in map(str.casefold, data.keep):
+        return [f"Kept, though the instrument tells the class: {listed(examples)}."]
+    raise InputError(
+        f"the instrument tells the class ({listed(examples)}), so a method could score by recognising the "
+        "instrument. List files of one instrument, or of each class from each. If the difference is real "
+        "and will hold for new files, add --keep instrument."
     )

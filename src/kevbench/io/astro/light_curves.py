@@ -1,6 +1,7 @@
 """Reads a light curve from an OGIP FITS file or from columns of a table."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +11,7 @@ import pandas as pd
 
 from kevbench.errors import InputError
 from kevbench.io.astro import ogip
+from kevbench.io.astro.rate_tables import bin_times, exposed_rates, rate_table, separate_bands, stated_widths
 from kevbench.io.tables.columns import find_any_column, is_numbers, name_key, numbers
 from kevbench.io.tables.files import is_fits, read_table
 from kevbench.io.tables.quantities import factor, stated_unit, to_mjd
@@ -24,10 +26,14 @@ _BAND_NAMES = (("soft", "soft_rate", "rate_soft"), ("hard", "hard_rate", "rate_h
 NAMES = (*_TIME_NAMES, *_DATE_NAMES, *_RATE_NAMES, "counts", *_BAND_NAMES[0], *_BAND_NAMES[1])
 _DAY_S = 86400.0
 _EARLIEST_MJD = 40_000
+# From 1968 to 2050, as MJD and as JD.
+_DATE_RANGES = ((_EARLIEST_MJD, 70_000), (2_440_000, 2_470_000))
 
 
 @dataclass(frozen=True)
 class LightCurve:
+    """Rates in bins of one width, in the file's order."""
+
     starts: FloatArray
     """Of each bin, in seconds."""
     rates: FloatArray
@@ -35,9 +41,15 @@ class LightCurve:
     bin_s: float
     mjd_of_zero: float | None = None
     good_times: FloatArray | None = None
+    instrument: str = ""
+    unit: str = ""
+    """Of the rates, as the file states it."""
+    notes: Sequence[str] = ()
 
     def stretches(self) -> list[Stretch]:
-        order = np.argsort(self.starts, kind="stable")
+        """Return the usable bins in order of time, cut at each gap."""
+        usable = np.flatnonzero(np.isfinite(self.rates).all(axis=0))
+        order = usable[np.argsort(self.starts[usable], kind="stable")]
         starts = self.starts[order]
         if (is_close := np.diff(starts) < 0.5 * self.bin_s).any():
             raise InputError(
@@ -56,13 +68,15 @@ class TextLayout:
 
 
 def read_light_curve(path: Path, layout: TextLayout | None = None) -> LightCurve:
+    """Return the light curve in a FITS file or a table."""
     if not is_fits(path):
         return from_table(read_table(path, NAMES, may_lack_header=True), layout)
     with ogip.opened(path) as hdus:
-        return from_fits(hdus)
+        return from_fits(hdus, layout)
 
 
 def looks_like_a_curve(table: pd.DataFrame) -> bool:
+    """Return whether a table has a time and a rate, or up to three unnamed columns of numbers."""
     if isinstance(table.columns, pd.RangeIndex):
         return table.shape[1] <= 3 and all(is_numbers(column) for _, column in table.items())
     has = {name_key(name) for name in table}
@@ -70,53 +84,54 @@ def looks_like_a_curve(table: pd.DataFrame) -> bool:
     return bool(has & times and has & ({name_key(name) for name in NAMES} - times))
 
 
-def rate_table(hdus: Any) -> tuple[Any, str] | None:
-    """The table of a light curve, and the name of its rate."""
-    return next(
-        ((table, name) for name in ogip.RATE_COLUMNS for table in ogip.tables_with(hdus, "TIME", name)), None
-    )
-
-
-def from_fits(hdus: Any) -> LightCurve:
+def from_fits(hdus: Any, layout: TextLayout | None = None) -> LightCurve:
+    """Return the light curve in an open FITS file. Of `layout`, only a `rate_column` that it has is used."""
     if not (found := rate_table(hdus)):
         raise InputError("it has no table of events, nor one with TIME and RATE or COUNTS.")
     table, name = found
-    header, columns = table.header, ogip.column_names(table)
-    times = ogip.mission_seconds(table, "TIME")
-    if "TIMEDEL" in header:
-        bin_s = ogip.header_seconds(table, float(header["TIMEDEL"]), "TIME")
-    else:
-        bin_s = _bin_width(times)
-    starts = times - header.get("TIMEPIXR", 0.5) * bin_s
-    rates = ogip.values_of(table, name)
-    good_times = ogip.good_time_intervals(hdus)
-    exposed = (
-        np.ones(len(times))
-        if good_times is None
-        else good_seconds(good_times, starts, starts + bin_s) / bin_s
-    )
-    if columns & {"FRACEXP", "EXPOSURE"}:
-        # With such a column a rate is corrected for the lost time, so half a bin still gives a fair value.
-        share = (
-            ogip.values_of(table, "FRACEXP")
-            if "FRACEXP" in columns
-            else ogip.values_of(table, "EXPOSURE") / bin_s
+    if not len(table.data):
+        raise InputError("its light curve has no rows.")
+    columns = ogip.column_names(table)
+    notes = []
+    if layout and str(layout.rate_column).upper() in columns:
+        name = str(layout.rate_column).upper()
+    elif name == "RATE1" and "RATE2" in columns:
+        notes.append("Took RATE1 of its several curves. For another, use --set rate_column=RATE2")
+    times = bin_times(table)
+    widths = stated_widths(table)
+    if widths is None:
+        widths = np.full(len(times), _bin_width(times[np.isfinite(times)]))
+    bin_s = float(np.nanquantile(widths, 0.5, method="higher"))
+    # A bin that is somewhat short or long still gives a fair rate for its place.
+    fits_the_grid = (widths >= 0.5 * bin_s) & (widths < 1.5 * bin_s)
+    if not bin_s > 0 or np.mean(np.abs(widths / bin_s - 1) < 0.01) < 0.5:
+        raise InputError("its bins differ in width. Bin it evenly.")
+    starts = times - table.header.get("TIMEPIXR", 0.5) * widths
+    widths = np.where(fits_the_grid, widths, np.nan)
+    good_times = ogip.good_time_intervals(hdus, table)
+    good_s = widths if good_times is None else good_seconds(good_times, starts, starts + widths)
+    values = ogip.values_of(table, name)
+    bands = separate_bands(hdus, table, values)
+    if len(bands) < len(values):
+        notes.append(
+            f"Its energy bands overlap, so only band {', '.join(str(b + 1) for b in bands)} is used."
         )
-        is_good, seconds = (share >= 0.5) & (exposed >= 0.5), bin_s * share.clip(0.5)
-    else:
-        is_good, seconds = exposed > 0.99, np.full(len(times), bin_s)
-    rates = np.where(is_good, rates / seconds if name == "COUNTS" else rates, np.nan)
+    rates, exposure_notes = exposed_rates(table, name, bands, widths, good_s / widths)
     is_timed = np.isfinite(starts)
     return LightCurve(
         starts[is_timed],
         rates[:, is_timed],
         bin_s,
-        ogip.split_keyword(header, "MJDREF", "MJDREF"),
+        ogip.mjd_of_zero(table),
         good_times,
+        ogip.instrument(hdus, table),
+        table.columns[name].unit or "",
+        [*notes, *exposure_notes],
     )
 
 
 def from_table(table: pd.DataFrame, layout: TextLayout | None = None) -> LightCurve:
+    """Return the light curve in a table's columns. Each time is taken as its bin's start."""
     layout = layout or TextLayout()
     if isinstance(table.columns, pd.RangeIndex):
         if table.shape[1] > 3 and layout.rate_column is None:
@@ -126,13 +141,16 @@ def from_table(table: pd.DataFrame, layout: TextLayout | None = None) -> LightCu
         names = ["rate"] if table.shape[1] == 1 else ["time", "rate"]
         table = table.set_axis([*names, *map(str, range(3, table.shape[1] + 1))], axis=1)
     columns = _rate_columns(table, layout.rate_column)
-    rates, are_counts = numbers(table, columns).to_numpy().T, _holds_counts(table, columns[0])
+    rates = numbers(table, columns).to_numpy().T
     if len(np.unique(rates[np.isfinite(rates)])) == 1:
         raise InputError("its rate is constant. If another column holds the rate, use --set rate_column=...")
     times, mjd_of_zero = _times(table, layout)
     is_timed = np.isfinite(times)
     bin_s = layout.file_bin_s or _bin_width(times[is_timed])
-    return LightCurve(times[is_timed], rates[:, is_timed] / (bin_s if are_counts else 1), bin_s, mjd_of_zero)
+    if _holds_counts(table, columns[0]):
+        rates = rates / bin_s
+    unit = stated_unit(table, columns[0]) or ""
+    return LightCurve(times[is_timed], rates[:, is_timed], bin_s, mjd_of_zero, unit=unit)
 
 
 def _rate_columns(table: pd.DataFrame, chosen: int | str | None) -> list[str]:
@@ -161,15 +179,8 @@ def _times(table: pd.DataFrame, layout: TextLayout) -> tuple[FloatArray, float |
     """In seconds, and the MJD of their zero if it is known."""
     if (column := find_any_column(table, _TIME_NAMES)) is not None:
         times = numbers(table, [column.name])[column.name].to_numpy()
-        unit, middle = layout.time_unit or stated_unit(table, column.name), np.nanmedian(times)
-        if (
-            unit is None
-            and _EARLIEST_MJD < middle < 2 * _EARLIEST_MJD
-            and _bin_width(times[np.isfinite(times)]) < 0.01
-        ):
-            raise InputError("its times could be MJD or seconds. Say which: --set time_unit=d or time_unit=s")
-        seconds = factor(unit, "s", f"column '{column.name}'")
-        if seconds == _DAY_S and middle > _EARLIEST_MJD:
+        seconds = _seconds_per_unit(times, stated_unit(table, column.name), layout.time_unit, column.name)
+        if seconds == _DAY_S and np.nanmedian(times) > _EARLIEST_MJD:
             return to_mjd(column).to_numpy() * _DAY_S, 0.0
         return times * seconds, None
     if (column := find_any_column(table, _DATE_NAMES)) is not None:
@@ -177,6 +188,24 @@ def _times(table: pd.DataFrame, layout: TextLayout) -> tuple[FloatArray, float |
     if layout.file_bin_s is None:
         raise InputError("it has no times. Give the width of its bins: --set file_bin_s=0.1")
     return layout.file_bin_s * np.arange(len(table), dtype=float), None
+
+
+def _seconds_per_unit(times: FloatArray, stated: str | None, given: str | None, name: str) -> float:
+    """The file's own word comes first, since a model applies its `time_unit` to every file."""
+    if stated:
+        try:
+            return factor(stated, "s", f"column '{name}'")
+        except InputError as error:
+            if given is None:
+                raise InputError(f"{error} Use --set time_unit=d or time_unit=s") from None
+    known = times[np.isfinite(times)]
+    if (
+        given is None
+        and len(known)
+        and any(low < known.min() and known.max() < high for low, high in _DATE_RANGES)
+    ):
+        raise InputError("its times could be MJD or seconds. Say which: --set time_unit=d or time_unit=s")
+    return _DAY_S if given == "d" else 1.0
 
 
 def _bin_width(times: FloatArray) -> float:

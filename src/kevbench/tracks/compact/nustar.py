@@ -17,7 +17,8 @@ from kevbench.io.tables.columns import required_column
 from kevbench.io.tables.files import read_table
 from kevbench.io.tables.names import one_spelling
 from kevbench.specs.base import Settings
-from kevbench.tracks.compact.photons import Observation, binning_of, observations_dataset
+from kevbench.tracks.compact.photons import Observation, observations_dataset
+from kevbench.tracks.recordings import binning_of
 
 logger = logging.getLogger(__name__)
 

@@ -9,21 +9,29 @@ from kevbench.dataset import Dataset
 from kevbench.signal.arrays import FloatArray
 from kevbench.signal.events import Events
 from kevbench.specs.base import Settings
-from kevbench.tracks.compact.photons import Observation, binning_of, observations_dataset
+from kevbench.tracks.compact.photons import Observation, observations_dataset
+from kevbench.tracks.recordings import binning_of
 
-_ORBIT_S, _VISIBLE_S, _ORBITS = 5800, (2200, 3400), 2
+_ORBIT_S = 5800
+_VISIBLE_S = (2200, 3400)
+_ORBITS = 2
 _BAND_KEV = np.arange(3, 79, 0.04)
 _AREA = np.exp(-_BAND_KEV / 22)
-_BACKGROUND_RATE, _BACKGROUND_INDEX = (0.5, 0.9), 0.6
+_BACKGROUND_RATE = (0.5, 0.9)
+_BACKGROUND_INDEX = 0.6
 # Both classes draw from one range of distances, but pulsars are brighter on the whole, as in the paper.
-_MEDIAN_RATE, _RATE_SPREAD_DEX = {"black-hole": 1.2, "pulsar": 1.8}, 0.35
+_MEDIAN_RATE = {"black-hole": 1.2, "pulsar": 1.8}
+_RATE_SPREAD_DEX = 0.35
 _PERIODS_S = (0.003, 600)
 
 
 def build(settings: Settings, files: dict[str, Path]) -> Dataset:
-    binning, observations = binning_of(settings), []
+    """Return the windows of one simulated observation of each object."""
+    binning = binning_of(settings)
+    observations = []
     for number in range(int(settings["objects"])):
-        name, label = f"sim-{number:03}", "pulsar" if number % 4 == 3 else "black-hole"
+        name = f"sim-{number:03}"
+        label = "pulsar" if number % 4 == 3 else "black-hole"
         events = observe(label, np.random.default_rng([2012, number]))
         stretches = events.binned(binning.bin_s, binning.weight == "energy", binning.bands)
         observations.append(Observation(name, label, name, stretches))
@@ -31,8 +39,9 @@ def build(settings: Settings, files: dict[str, Path]) -> Dataset:
 
 
 def observe(label: str, random: np.random.Generator) -> Events:
-    """One observation of a new object of that class."""
-    is_pulsar, span = label == "pulsar", _ORBIT_S * _ORBITS
+    """Return one observation of a new object of the class `label`."""
+    is_pulsar = label == "pulsar"
+    span = _ORBIT_S * _ORBITS
     starts = _ORBIT_S * np.arange(_ORBITS, dtype=float)
     good_times = np.column_stack([starts, starts + random.uniform(*_VISIBLE_S, _ORBITS)])
     rate = _MEDIAN_RATE[label] * 10 ** random.normal(0, _RATE_SPREAD_DEX)

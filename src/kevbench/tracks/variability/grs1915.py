@@ -25,7 +25,7 @@ _SMALLEST_MISSION_TIME_S = 1e7
 
 
 def twelve_curves(settings: Settings, files: dict[str, Path]) -> Dataset:
-    """Each curve is cut into blocks of time before it is windowed, so no window crosses a fold's edge."""
+    """Return the windows of one curve a class. Each is first cut into blocks of time, which are the folds."""
     blocks, about = [], []
     for label, path in files.items():
         parts = np.array_split(np.loadtxt(path), _BLOCKS)
@@ -39,6 +39,7 @@ def twelve_curves(settings: Settings, files: dict[str, Path]) -> Dataset:
 
 
 def archive(settings: Settings, files: dict[str, Path]) -> Dataset:
+    """Return the windows of the archive's labelled curves, in two bands, grouped by observation."""
     pieces, about = [], []
     for name, text in sorted(_members(files["archive"])):
         lines = text.splitlines()

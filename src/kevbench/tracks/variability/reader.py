@@ -13,16 +13,16 @@ from kevbench.dataset import FileSamples
 from kevbench.errors import InputError
 from kevbench.io.astro.events import region_of
 from kevbench.io.astro.light_curves import TextLayout
-from kevbench.io.astro.series import Binning, read_series
+from kevbench.io.astro.series import Binning, Series, read_series
 from kevbench.plotting import COLOURS, new_figure, plain
 from kevbench.signal.windows import Windows
 from kevbench.specs.base import Settings
-from kevbench.tracks.variability.windowing import in_mcrab
 from kevbench.tracks.windowing import file_windows
 
 # Far below any source whose class can be seen, so the units must be wrong.
 _FAINTEST_MCRAB = 0.01
 
+_CRAB_IN_UNIT = {"crab": 1.0, "mcrab": 1000.0}
 _MARKERS = "os^"
 
 
@@ -40,26 +40,42 @@ def read(
     ra: FiniteFloat | None = None,
     dec: FiniteFloat | None = None,
 ) -> FileSamples:
+    """Return the windows of a light curve or event file, in mCrab.
+
+    The keywords are the settings of `predict`. `crab_rate` is needed unless the rates are in Crab or mCrab.
+    """
     binning = Binning(float(settings["bin_s"]), region=region_of(radius_arcsec, ra, dec))
     series = read_series(path, binning, TextLayout(rate_column, time_unit, file_bin_s))
-    net = [replace(each, rates=each.rates - background / len(each.rates)) for each in series.stretches]
+    scale = crab_rate or _CRAB_IN_UNIT.get(series.unit.strip().lower())
+    # Scaled before they become single precision, which cannot hold every unit.
+    in_mcrab = [
+        replace(each, rates=(each.rates - background / len(each.rates)) * (1000 / (scale or 1000)))
+        for each in series.stretches
+    ]
     samples = file_windows(
-        replace(series, stretches=net), settings | {"stride_s": stride_s or settings["stride_s"]}
+        replace(series, stretches=in_mcrab), settings | {"stride_s": stride_s or settings["stride_s"]}
     )
-    windows = in_mcrab(Windows.of(samples.inputs), crab_rate or float(settings["crab_rate"]))
-    levels = np.concatenate([batch.sum(axis=1).mean(axis=1, dtype=float) for batch in windows.batches()])
+    # Asked last, since no answer would help a curve that is too short or too coarse.
+    if scale is None:
+        raise InputError(_crab_question(series, settings))
+    batches = Windows.of(samples.inputs).batches()
+    levels = np.concatenate([batch.sum(axis=1).mean(axis=1, dtype=float) for batch in batches])
     if (typical := np.median(levels)) < _FAINTEST_MCRAB:
-        raise InputError(f"it would be {typical:.2g} mCrab, so its units are off. Use --set crab_rate=...")
-    notes = list(samples.notes)
-    if crab_rate is None:
-        notes.append(
-            f"Took 1 Crab as {settings['crab_rate']:g} counts/s. If it is not, use --set crab_rate=..."
-        )
-    return FileSamples(windows, samples.carried.assign(mcrab=levels), notes=notes)
+        raise InputError(f"it would be {typical:.2g} mCrab, so its units are off. Check crab_rate={scale:g}.")
+    return replace(samples, carried=samples.carried.assign(mcrab=levels))
+
+
+def _crab_question(series: Series, settings: Settings) -> str:
+    """An instrument's name does not fix the scale: the band, the region and the detectors in use do too."""
+    source = f"{series.instrument}, with this band and these detectors" if series.instrument else "its unit"
+    return (
+        f"brightness is evidence for this model, so it needs the rate that the Crab gives in {source}: "
+        f"--set crab_rate=RATE. For curves like the training ones, that is {settings['crab_rate']:g}."
+    )
 
 
 def timeline(windows: pd.DataFrame) -> dict[str, Figure]:
-    """The brightness of each window above a lane for each class."""
+    """Return a figure of each window's brightness, above a lane for each class."""
     time, time_label = _time_axis(windows)
     classes = [name.removeprefix("p_") for name in windows if name.startswith("p_")] or sorted(
         set(windows["label"])

@@ -20,6 +20,7 @@ class QuietClassScores(PooledClassification):
     ranges: ClassVar[dict[str, tuple[float, float]]] = PooledClassification.ranges | {_METRIC: (0, 1)}
 
     def weighted(self, weights: FloatArray) -> Scores:
+        """Return the scores for each row of group weights."""
         actual, predicted = self.truth["label"], self.predictions["label"]
         is_quiet = actual.isin(_QUIET)
         is_swapped = is_quiet & predicted.isin(_QUIET) & (predicted != actual)

@@ -49,6 +49,7 @@ _WEAKEST_PATTERN = 0.6
 
 
 def build(settings: Settings, files: dict[str, Path]) -> Dataset:
+    """Return the windows of simulated observations, with the classes as common as in the real outburst."""
     all_orbits = sum(each.orbits for each in CLASSES.values())
     observations = []
     for place, (label, each) in enumerate(CLASSES.items()):
@@ -65,7 +66,7 @@ def _intrinsic_rms(rate: float, rms: float) -> float:
 
 
 def observe(label: str, random: np.random.Generator) -> Stretch:
-    """One detector's counts a second, without background. Time is the MJD in seconds."""
+    """Return one observation in one detector's counts a second. Its time is the MJD in seconds."""
     each = CLASSES[label]
     per_bin = round(FINEST_BIN_S / STEP_S)
     steps = random.integers(*_DURATIONS_S) // 64 * 64 * round(1 / STEP_S)
@@ -84,43 +85,48 @@ def observe(label: str, random: np.random.Generator) -> Stretch:
 
 
 def pattern(label: str, steps: int, random: np.random.Generator) -> FloatArray:
-    draw, uniform = _Draw(steps, random), random.uniform
+    """Return the class's noise-free shape in `steps` steps of `STEP_S`, at an arbitrary scale."""
+    shapes = _Shapes(steps, random)
+    uniform = random.uniform
     match label:
         case "I":
-            return draw.noise((0, uniform(4, 10), 1), (random.normal(5, 0.5), 1, 0.4), (0, 0.005, 0.12))
+            return shapes.noise((0, uniform(4, 10), 1), (random.normal(5, 0.5), 1, 0.4), (0, 0.005, 0.12))
         case "II":
-            return draw.noise((0, 2, 1), (0, 0.005, 0.5))
+            return shapes.noise((0, 2, 1), (0, 0.005, 0.5))
         case "III":
-            return draw.flares(uniform(42, 80), 0.2, 0.16, 0.08) + draw.noise((0, 0.3, 0.1))
+            return shapes.flares(uniform(42, 80), 0.2, 0.16, 0.08) + shapes.noise((0, 0.3, 0.1))
         case "IV":
-            return draw.flares(uniform(25, 39), 0.12, 0.14, 0.04) + draw.noise((0, 0.3, 0.05))
+            return shapes.flares(uniform(25, 39), 0.12, 0.14, 0.04) + shapes.noise((0, 0.3, 0.05))
         case "V":
             period = uniform(20, 60)
-            flares = draw.flares(period, 0.35, 0.25, 0.06) + uniform(0.5, 1) * draw.flares(
+            flares = shapes.flares(period, 0.35, 0.25, 0.06) + uniform(0.5, 1) * shapes.flares(
                 period * 1.3, 0.5, 0.04, 0.03
             )
-            return flares + draw.noise((0, 0.3, 0.05), (random.normal(4, 0.4), 1.3, 0.06))
+            return flares + shapes.noise((0, 0.3, 0.05), (random.normal(4, 0.4), 1.3, 0.06))
         case "VI":
-            return draw.outside_dips(5, 50, uniform(40, 90)) * (
-                1 + draw.noise((uniform(0.2, 1), 0.6, uniform(0.25, 0.5)))
+            return shapes.outside_dips(5, 50, uniform(40, 90)) * (
+                1 + shapes.noise((uniform(0.2, 1), 0.6, uniform(0.25, 0.5)))
             )
         case "VII":
-            flares = draw.flares(uniform(6, 12), 0.15, 0.12, 0.06, drift=0.2)
-            return flares + draw.noise((0, 0.1, 0.06), (random.normal(8, 0.8), 4, 0.06))
+            flares = shapes.flares(uniform(6, 12), 0.15, 0.12, 0.06, drift=0.2)
+            return flares + shapes.noise((0, 0.1, 0.06), (random.normal(8, 0.8), 4, 0.06))
         case "VIII":
-            flares = draw.flares(float(np.clip(random.normal(3.4, 1), 1.5, 6)), 0.25, 0.25, 0.15)
-            return draw.outside_dips(5, 25, uniform(60, 200)) * (0.3 + flares) + draw.noise(
+            flares = shapes.flares(float(np.clip(random.normal(3.4, 1), 1.5, 6)), 0.25, 0.25, 0.15)
+            return shapes.outside_dips(5, 25, uniform(60, 200)) * (0.3 + flares) + shapes.noise(
                 (random.normal(9, 0.9), 1.9, 0.06)
             )
         case _:
-            return 2.5 * draw.outside_dips(2, 10, uniform(400, 2000)) + draw.noise(
+            return 2.5 * shapes.outside_dips(2, 10, uniform(400, 2000)) + shapes.noise(
                 (uniform(0.2, 0.4), 0.4, 1), (0, 0.005, 0.12)
             )
 
 
-class _Draw:
+class _Shapes:
+    """Draws the random parts that the classes' patterns are made of."""
+
     def __init__(self, steps: int, random: np.random.Generator) -> None:
-        self.time, self.random = STEP_S * np.arange(steps), random
+        self.time = STEP_S * np.arange(steps)
+        self.random = random
 
     def noise(self, *lorentzians: tuple[float, float, float]) -> FloatArray:
         """Gaussian noise. Each component has a centre and a full width in Hz, and an rms."""

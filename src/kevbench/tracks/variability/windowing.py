@@ -13,15 +13,14 @@ from kevbench.specs.base import Settings
 from kevbench.tracks.windowing import windows_dataset
 
 
-def in_mcrab(windows: Windows, crab_rate: float) -> Windows:
-    return replace(windows, series=windows.series * np.float32(1000 / crab_rate))
-
-
 def mcrab_dataset(stretches: Sequence[Stretch], about: pd.DataFrame, settings: Settings) -> Dataset:
+    """Return the data set of `windows_dataset`, with counts a second turned into mCrab."""
     dataset = windows_dataset(stretches, about, settings)
-    return replace(dataset, inputs=in_mcrab(Windows.of(dataset.inputs), float(settings["crab_rate"])))
+    windows = Windows.of(dataset.inputs)
+    in_mcrab = windows.series * np.float32(1000 / float(settings["crab_rate"]))
+    return replace(dataset, inputs=replace(windows, series=in_mcrab))
 
 
 def features(windows: Windows, settings: Settings) -> pd.DataFrame:
-    """Of the summed bands, so that a model can be used on a curve of one band."""
+    """Return the statistics of the summed bands, so that a model can be used on a curve of one band."""
     return window_features(windows.summed())
