@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ import pytest
 import kevbench
 from kevbench.execution.plan import make_plan
 from kevbench.execution.run import execute_plan
-from kevbench.execution.workers import Limits, run_locally
+from kevbench.execution.workers import Limits, local_executor
 from kevbench.specs.experiment import ExperimentSpec
 
 TRIVIAL = """
@@ -130,9 +129,7 @@ def test_many_cells(cells, trivial):
     )
 
     def run():
-        return execute_plan(
-            make_plan([experiment]), Path("out"), "cpu", partial(run_locally, jobs=2, limits=Limits()), 2
-        )
+        return execute_plan(make_plan([experiment]), Path("out"), local_executor(2, 1, "cpu", Limits()))
 
     times = seconds(run), seconds(run), seconds(lambda: kevbench.leaderboard("out").save(Path("out")))
     print(

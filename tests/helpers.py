@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from astropy.io import fits
 
 from kevbench.execution.plan import make_plan
 from kevbench.execution.run import execute_plan
-from kevbench.execution.workers import Limits, run_locally
+from kevbench.execution.workers import Limits, local_executor
 from kevbench.protocol.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.experiment import ExperimentSpec
@@ -25,16 +24,13 @@ from kevbench.store.results import Store
 from kevbench.tracks.compact.simulator import observe
 
 
-def run_entries(out, tasks, methods, trials=0, jobs=2, timeout=None, memory=None, **more):
+def run_entries(
+    out, tasks, methods, trials=0, jobs=2, timeout=None, memory=None, threads=1, force=False, **more
+):
     """The store, and the run's entries by method."""
     experiment = ExperimentSpec(name="test", tasks=tasks, methods=methods, trials=trials, **more)
-    entries = execute_plan(
-        make_plan([experiment]),
-        Path(out),
-        "cpu",
-        partial(run_locally, jobs=jobs, limits=Limits(timeout, memory)),
-        jobs,
-    )
+    executor = local_executor(jobs, threads, "cpu", Limits(timeout, memory))
+    entries = execute_plan(make_plan([experiment]), Path(out), executor, force)
     return Store(Path(out)), {entry.method: entry for entry in entries}
 
 
@@ -107,13 +103,13 @@ def survivors(processes):
     return list(filter(is_alive, processes))
 
 
-def mlflow_runs(uri):
+def mlflow_runs(uri, experiment="kevbench"):
     """The client, and all of kevbench's runs, the deleted ones too."""
     from mlflow import MlflowClient
 
     client = MlflowClient(uri if "://" in str(uri) else f"sqlite:///{Path(uri).resolve()}/mlflow.db")
     return client, client.search_runs(
-        [client.get_experiment_by_name("kevbench").experiment_id], run_view_type=3
+        [client.get_experiment_by_name(experiment).experiment_id], run_view_type=3
     )
 
 

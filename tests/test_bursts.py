@@ -20,6 +20,7 @@ from kevbench.protocol.learners import Clusterer
 from kevbench.signal.waveforms import sine_gaussian
 from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import TaskSpec
 from kevbench.tracks.bursts.injections import EVENTS_GPS, RATE, coloured_noise
 from kevbench.tracks.bursts.scorer import BurstScores
 
@@ -180,7 +181,9 @@ def ligo(mirror):
 
 
 def scorer_of(data, name):
-    recipe = EstimatorFactory(find(MethodSpec, name).for_track("bursts"), "bursts", 0, "cpu")
+    recipe = EstimatorFactory(
+        find(MethodSpec, name).for_task(find(TaskSpec, "bursts-sim")), "bursts", 0, "cpu"
+    )
     learner, part = recipe.learner(recipe.defaults), Part(data.inputs, data.samples[["episode"]])
     assert isinstance(learner, Clusterer)
     learner.fit(part)

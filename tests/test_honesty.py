@@ -8,7 +8,7 @@ import pytest
 from helpers import predictions, run_entries, task_data, write_method
 
 from kevbench.evaluation.splits import assign_folds
-from kevbench.reporting.standings import make_boards
+from kevbench.reporting.boards import make_boards
 
 
 def trials_of(store, entry, fold):

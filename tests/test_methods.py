@@ -15,7 +15,6 @@ from kevbench.estimators.kernel_kmeans import KernelKMeans
 from kevbench.estimators.oblique import ObliqueForest, ObliqueTree
 from kevbench.models.storage import load_model
 from kevbench.protocol.factory import EstimatorFactory
-from kevbench.protocol.learners import learns_from
 from kevbench.specs.catalogue import builtins
 from kevbench.specs.method import MethodSpec
 from kevbench.store.digests import digest_of_data
@@ -29,8 +28,8 @@ SMALL_TASKS = {
 }
 every_method = pytest.mark.parametrize(
     "method",
-    [form for method in builtins(MethodSpec) for form in method.forms()],
-    ids=lambda method: f"{method.name}-{method.track}",
+    [form for method in builtins(MethodSpec) for form in method.forms() if not form.unavailable()],
+    ids=lambda method: f"{method.name}-{method.inputs}",
 )
 
 
@@ -41,14 +40,16 @@ def small_data():
 
 @pytest.fixture
 def data(small_data, method):
-    return next(data for data in small_data if not method.unsuitable_for(data.task))
+    suitable = [data for data in small_data if not method.unsuitable_for(data.task)]
+    # The compact task's windows are the shortest, which suits an LSTM.
+    return suitable[-1] if "lstm" in method.name else suitable[0]
 
 
 def fitted_predictions(data, recipe, parameters):
     train, test = data.folds[0].parts(data.inputs_for(recipe.method))
     untouched = digest_of_data(train.inputs)
     learner = recipe.learner(parameters)
-    learner.fit(learns_from(learner, train, test))
+    learner.fit(train)
     assert digest_of_data(train.inputs) == untouched
     return learner.predict(test)
 
@@ -61,6 +62,9 @@ def test_it_predicts_every_row_reproducibly(method, data):
     pd.testing.assert_frame_equal(first, second, check_exact=True)
     assert len(first) == len(data.folds[0].test_rows)
     assert method.description
+    if method.deterministic:
+        reseeded = EstimatorFactory(method, data.task.track, 1, "cpu")
+        pd.testing.assert_frame_equal(first, fitted_predictions(data, reseeded, recipe.defaults))
     if method.kind == "classify":
         assert np.allclose(first.filter(like="p_").sum(axis=1), 1)
 
@@ -88,8 +92,6 @@ def test_its_saved_model_opens_without_further_trust(method, data, tmp_path):
     recipe, whole = EstimatorFactory(method, data.task.track, 0, "cpu"), data.whole(method)
     fresh, opened = recipe.learner(recipe.defaults), load_model(tmp_path).learner
     fresh.fit(whole)
-    if method.kind == "cluster":
-        opened.fit(whole)
     pd.testing.assert_frame_equal(opened.predict(whole), fresh.predict(whole))
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pandas as pd
 import psutil
 import pytest
-from helpers import mlflow_runs, start, survivors, write_method
+from helpers import free_port, mlflow_runs, start, survivors, write_method
 from playwright.sync_api import expect, sync_playwright
 
 import kevbench
@@ -62,18 +62,37 @@ def test_a_rerun_adds_no_duplicates(results):
     assert {run.info.run_id for run in mlflow_runs(results)[1]} == before
 
 
-def test_the_tracking_uri_is_honoured_and_replaced_results_keep_their_runs(toys, monkeypatch):
+def test_the_tracking_uri_and_experiment_are_honoured_and_replaced_results_keep_their_runs(toys, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{toys}/own.db")
-    method = write_method(toys, "odd", "sklearn.linear_model.LogisticRegression", 'name = "=α|β/../<b>"')  # noqa: RUF001
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "my thesis")
 
-    def current_seeds(seed):
-        kevbench.run(tasks="objects.toml", methods=method, seed=seed, out="out")
-        runs = mlflow_runs(f"sqlite:///{toys}/own.db")[1]
-        return len(runs), {r.data.params["tuning.seed"] for r in runs if r.data.tags["current"] == "true"}
+    def current(c, **options):
+        rest = f'name = "=α|β/../<b>"\ndefaults.C = {c}'  # noqa: RUF001
+        method = write_method(toys, "odd", "sklearn.linear_model.LogisticRegression", rest)
+        kevbench.run(tasks="objects.toml", methods=method, out="out", **options)
+        runs = mlflow_runs(f"sqlite:///{toys}/own.db", "my thesis")[1]
+        params = [run.data.params for run in runs if run.data.tags["current"] == "true"]
+        return len(runs), {(each["C"], each["tuning.seed"]) for each in params if "C" in each}
 
-    assert [current_seeds(seed) for seed in (0, 1, 0)] == [(2, {"0"}), (4, {"1"}), (4, {"0"})]
+    assert current(1) == (2, {("1", "0")})
+    assert current(2) == (3, {("2", "0")})
+    assert current(1, seed=1) == (4, {("1", "1")})
+    assert current(1) == (4, {("1", "0"), ("1", "1")})
     assert not (toys / "out/mlflow.db").exists()
     assert ",'=" in (toys / "out/scores.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    "uri", ["http://me:s3cr%40t@{}", "postgresql://me:s3cr@t@{}/runs", "http://{}?password=s3cr"]
+)
+def test_a_tracking_uris_password_is_never_printed(uri, results, monkeypatch, capsys):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri.format(f"127.0.0.1:{free_port()}"))
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with pytest.raises(kevbench.InputError, match="cannot be reached") as error, kevbench.ui(results):
+        pass
+    printed = capsys.readouterr().err
+    assert "not up to date" in printed
+    assert "s3cr" not in printed + str(error.value)
 
 
 def test_the_printed_links_show_the_metrics(results, chromium, tmp_path):

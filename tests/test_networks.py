@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -83,20 +85,25 @@ def test_a_captured_graph_trains_as_plain_steps_do(mixed_precision):
 
 
 @needs_gpu
-def test_the_logged_gpu_time_agrees_with_the_profilers():
+def test_the_logged_gpu_time_leaves_out_waiting_for_the_host():
     X, y = waves(4000, 0)
     network, meter = NetworkClassifier(epochs=20, patience=20, device="cuda", random_state=0), Meter("cuda")
     network.fit(X, y)
-    with (
-        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile,
-        meter.timing("fit_s"),
-    ):
+    with meter.timing("fit_s"):
         network.fit(X, y)
-    spans = [
-        event.time_range for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA
-    ]
-    profiled_s = (max(span.end for span in spans) - min(span.start for span in spans)) / 1e6
-    assert meter.costs["fit_s"] == pytest.approx(profiled_s, rel=0.1)
+        time.sleep(2)
+    assert 0 < meter.costs["gpu_fit_s"] < meter.costs["fit_s"] - 2
+
+
+@needs_gpu
+def test_a_gpu_follows_the_cpus_course_and_repeats_itself():
+    X, y = waves(300, 0)
+    cpu, gpu, again = (
+        NetworkClassifier(epochs=3, device=device, random_state=0).fit(X, y).history_["training_loss"]
+        for device in ("cpu", "cuda", "cuda")
+    )
+    assert gpu == pytest.approx(cpu, abs=0.01)
+    assert gpu == again
 
 
 def test_a_step_has_no_operation_that_would_wait_for_the_host():

@@ -27,7 +27,7 @@ from helpers import (
 )
 
 import kevbench
-from kevbench.execution.jobs import Lane
+from kevbench.execution.jobs import WorkerKey
 from kevbench.execution.workers import Schedule
 from kevbench.store.results import Store
 
@@ -184,14 +184,17 @@ def test_gpu_cells_run_one_at_a_time_and_keep_a_core_free():
     from concurrent.futures import ThreadPoolExecutor, wait
 
     schedule = Schedule(
-        [SimpleNamespace(lane=Lane((), device)) for device in ["cpu", "cuda"] * 2 + ["cpu"] * 2]
+        [
+            SimpleNamespace(worker_key=WorkerKey((), (), device, 1))
+            for device in ["cpu", "cuda"] * 2 + ["cpu"] * 2
+        ]
     )
     with ThreadPoolExecutor() as threads:
         resting = threads.submit(schedule.take, 1)
-        devices = [schedule.take(slot).lane.device for slot in (0, 2, 0)]
+        devices = [schedule.take(slot).worker_key.device for slot in (0, 2, 0)]
         was_resting = not wait([resting], 0.2).done
-        devices.append(schedule.take(0).lane.device)
-    assert (devices, was_resting, resting.result().lane.device) == (
+        devices.append(schedule.take(0).worker_key.device)
+    assert (devices, was_resting, resting.result().worker_key.device) == (
         ["cuda", "cpu", "cuda", "cpu"],
         True,
         "cpu",

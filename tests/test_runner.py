@@ -5,7 +5,7 @@ import pytest
 from helpers import predictions, run_entries, task_data, write_method
 
 from kevbench import InputError, leaderboard
-from kevbench.execution.progress import WorkLeft
+from kevbench.execution.progress import ProgressDisplay
 from kevbench.execution.resources import Meter
 from kevbench.protocol.factory import EstimatorFactory
 from kevbench.protocol.tuning import tune
@@ -126,7 +126,7 @@ def test_the_meter_sees_memory_that_is_freed_again_and_reports_no_gpu():
 
 
 def test_time_left_uses_each_methods_own_pace():
-    work = WorkLeft("cells", ["slow"] * 3 + ["fast"] * 5, at_once=2)
+    work = ProgressDisplay("cells", ["slow"] * 3 + ["fast"] * 5, at_once=2)
     work.advance("slow", 100)
     work.advance("fast", 1)
     assert work.seconds_left() == (2 * 100 + 4 * 1) / 2

@@ -10,12 +10,12 @@ class InputError(ValueError):
 
 
 class TooShortError(InputError):
-    """A sound file that holds too little. Among several files, it is left out and named."""
+    """The file is valid, but too short for one window. Among several files, it is left out and named."""
 
 
 @contextmanager
 def error_context(source: object) -> Iterator[None]:
-    """Says which file or argument an error is about, unless it does already."""
+    """Prefix any `InputError` in the block with `source`, the file or argument that it is about."""
     try:
         yield
     except InputError as error:
@@ -23,8 +23,16 @@ def error_context(source: object) -> Iterator[None]:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence offering the known name nearest to `name`, or all of them."""
+    """Return a sentence that offers the one of `known` nearest to `name`, or else lists them all."""
     by_folded = {candidate.casefold(): candidate for candidate in sorted(known)}
     if close := get_close_matches(name.casefold(), by_folded, n=1):
         return f"Did you mean '{by_folded[close[0]]}'?"
     return f"Choose from: {', '.join(by_folded.values())}." if by_folded else "There are none."
+
+
+def describe_error(error: BaseException) -> str:
+    """Return `error` as one line for a user, with a remedy where one is known."""
+    message = " ".join(str(error).split())
+    if "contains NaN" in message:
+        message = f'{message.partition(". ")[0]}. To fill gaps, add preprocess = "impute" to the method.'
+    return message if isinstance(error, InputError) else f"{type(error).__name__}: {message}"

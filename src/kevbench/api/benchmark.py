@@ -3,8 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,17 @@ from typing import Any
 from kevbench.api.catalogue import card_of
 from kevbench.api.own_data import Data, own_task
 from kevbench.errors import InputError
-from kevbench.execution.plan import Plan, make_plan
-from kevbench.execution.resources import choose_device, usable_cores
-from kevbench.execution.workers import Limits
+from kevbench.execution.dask_client import dask_executor
+from kevbench.execution.jobs import Executor
+from kevbench.execution.plan import make_plan
+from kevbench.execution.workers import Limits, local_executor
 from kevbench.io.atomic import write_text
+from kevbench.reporting.boards import make_boards
 from kevbench.reporting.leaderboard import Leaderboard
-from kevbench.reporting.standings import make_boards
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import Methods, Reference, anchored, find, parts_of, split_methods, validated
 from kevbench.specs.experiment import ExperimentSpec
-from kevbench.store.records import Entry
-from kevbench.store.results import Store, check_format
+from kevbench.store.results import Store, check_format, holds_results
 from kevbench.submissions.format import holds_submissions
 from kevbench.tracking.sync import sync
 from kevbench.tracking.ui import page_paths, serving
@@ -43,7 +42,10 @@ def run(
     settings: Mapping[str, Scalar] | None = None,
     trials: int | None = None,
     seed: int | None = None,
+    seeds: int | None = None,
+    force: bool = False,
     jobs: int | None = None,
+    threads: int = 1,
     device: str = "auto",
     timeout: float | None = None,
     memory_gb: float | None = None,
@@ -56,29 +58,42 @@ def run(
     `data` is a table with the columns `label` and `group`. `scheduler` is Dask's address, or a `Client`.
     A failed cell raises nothing: it is listed in the leaderboard's `failed`.
     """
-    if jobs is not None and jobs < 1:
-        raise InputError(f"'jobs' must be at least 1, not {jobs}.")
+    # Imported late, so that looking at results does not wait for what only running needs.
+    from kevbench.execution.run import execute_plan
+
+    for name, count in (("jobs", jobs), ("threads", threads)):
+        if count is not None and count < 1:
+            raise InputError(f"'{name}' must be at least 1, not {count}.")
     for name, limit, unit in (("timeout", timeout, "seconds"), ("memory_gb", memory_gb, "GB")):
         if limit is not None and not limit > 0:
             raise InputError(f"'{name}' must be above 0 {unit}, not {limit:g}.")
-    check_format(folder := Path(out))
-    references, estimators = split_methods(methods)
+    folder = Path(out)
+    check_format(folder)
+    references, estimators = split_methods(methods, _descriptions_in(folder))
     chosen = [anchored(task) for task in ([tasks] if isinstance(tasks, str | os.PathLike) else tasks)]
     if own := own_task(data, label, group, drop, keep, settings, folder / "tasks"):
         logger.info(f"Saved this task as {own}")
         chosen.append(str(own))
-    overrides = {"methods": references if references or estimators else None, "trials": trials, "seed": seed}
+    overrides = {
+        "methods": references if references or estimators else None,
+        "trials": trials,
+        "seed": seed,
+        "seeds": seeds,
+    }
     plan = make_plan(_parts(experiment, chosen, settings or {}, overrides), estimators)
-    entries = _carry_out(plan, folder, jobs, device, Limits(timeout, memory_gb), scheduler)
+    with _executor(scheduler, jobs, threads, device, Limits(timeout, memory_gb)) as executor:
+        entries = execute_plan(plan, folder, executor, force)
 
     store = Store(folder)
     with store.reporting_lock():
         everything = Leaderboard(make_boards(store, store.entries()))
         everything.save(store.results)
         sync(store, everything.boards)
-    asked = {(entry.task.name, entry.settings_text) for entry in entries}
-    boards = [board for board in everything.boards if (board.task.name, board.settings_text) in asked]
-    return Leaderboard(boards, failed=[entry for entry in entries if entry.failures])
+    variants = {entry.variant for entry in entries}
+    asked = {(entry.row_id, entry.seed) for entry in entries}
+    boards = [board for board in everything.boards if board.variant in variants]
+    failed = [entry for board in boards for entry in board.failed if (entry.row_id, entry.seed) in asked]
+    return Leaderboard(boards, failed)
 
 
 def leaderboard(results: str | PathLike[str] = "results") -> Leaderboard:
@@ -144,22 +159,17 @@ def _parts(
     ]
 
 
-def _carry_out(
-    plan: Plan, out: Path, jobs: int | None, device: str, limits: Limits, scheduler: Any
-) -> list[Entry]:
-    from kevbench.execution.dask_client import cluster_device, connected, run_on_cluster
-    from kevbench.execution.run import execute_plan
-    from kevbench.execution.workers import run_locally
+def _descriptions_in(results: Path) -> dict[str, str]:
+    """What each name among the stored methods stands for."""
+    entries = Store(results).entries() if holds_results(results) else []
+    return {entry.method: (entry.spec or {}).get("description", "") for entry in entries}
 
+
+def _executor(
+    scheduler: Any, jobs: int | None, threads: int, device: str, limits: Limits
+) -> AbstractContextManager[Executor]:
     if scheduler is None:
-        jobs = min(jobs or usable_cores(), usable_cores())
-        return execute_plan(
-            plan, out, choose_device(device), partial(run_locally, jobs=jobs, limits=limits), jobs
-        )
+        return nullcontext(local_executor(jobs, threads, device, limits))
     if jobs:
         raise InputError("On a cluster each worker's threads say how many cells it runs. Leave --jobs out.")
-    with connected(scheduler) as client:
-        execute = partial(run_on_cluster, client=client, limits=limits)
-        return execute_plan(
-            plan, out, cluster_device(client, device), execute, sum(client.nthreads().values())
-        )
+    return dask_executor(scheduler, threads, device, limits)

@@ -41,6 +41,11 @@ def card_of(task: str, folder: Path | None) -> list[tuple[str, str]]:
 
 def _task_lines(task: TaskSpec) -> Lines:
     yield "data", ("SIMULATED" if task.simulated else "real") + (f"; {task.caveat}" if task.caveat else "")
+    if not (task.simulated or task.folder):
+        yield (
+            "status",
+            "sealed: no method of ours was designed on it" if task.sealed else "open for development",
+        )
     yield "track", f"{task.track}; {task.kind}, ranked by {task.primary_metric}"
     for heading, text in task.card.model_dump(exclude={"limits"}).items():
         yield heading.replace("_", " "), text
@@ -62,7 +67,11 @@ def _task_lines(task: TaskSpec) -> Lines:
 
 def _method_lines(method: MethodSpec) -> Lines:
     yield "kind", method.kind + (f", on the {method.track} track only" if method.track else "")
+    yield "takes", method.inputs or ("the track's inputs" if method.track else "any task's features")
     yield "estimator", method.estimator
+    yield "supervised", "trained on the labelled training episodes" if method.supervised else ""
+    yield "requires", ", ".join(method.requires)
+    yield "files", "\n".join(f"{name}: {file.url or file.path}" for name, file in method.files.items())
     yield "devices", "cpu, cuda" if method.cuda else "cpu"
     yield "K", f"given, as {method.cluster_count_parameter}" if method.cluster_count_parameter else ""
     yield "defaults", _assignments(method.defaults_on(""))
@@ -72,11 +81,8 @@ def _method_lines(method: MethodSpec) -> Lines:
     if stages := method.stages:
         ending = ", stopping early" if stages.stop_early else ""
         yield "stages", f"trials grow {stages.parameter} through {', '.join(map(str, stages.sizes))}{ending}"
-    for track in method.on:
-        yield (
-            f"on {track}",
-            "\n".join(f"{key}: {text}" for key, text in _method_lines(method.for_track(track)) if text),
-        )
+    for scope, form in zip(method.on, method.forms()[1:], strict=True):
+        yield f"on {scope}", "\n".join(f"{key}: {text}" for key, text in _method_lines(form) if text)
     yield "development", method.development
 
 
@@ -84,7 +90,8 @@ def _experiment_lines(experiment: ExperimentSpec) -> Lines:
     for part in parts_of(experiment):
         yield "tasks", ", ".join(part.tasks)
         yield "  methods", ", ".join(part.methods) or "every suitable built-in"
-        yield "  budget", f"{part.trials} trials, seed {part.seed}"
+        seeds = f"{part.seeds} seeds from {part.seed}" if part.seeds > 1 else f"seed {part.seed}"
+        yield "  budget", f"{part.trials} trials, {seeds}"
         yield "  settings", _assignments(part.settings)
         yield (
             "  sweep",

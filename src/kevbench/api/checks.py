@@ -1,8 +1,7 @@
 """Checks of a task's data: the audit for leaks, and labels that are probably wrong."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -14,10 +13,11 @@ from kevbench.auditing.run import audit_of
 from kevbench.errors import InputError, suggestion
 from kevbench.evaluation.label_checks import suspect_labels
 from kevbench.protocol.task_data import TaskData
-from kevbench.reporting.standings import make_boards
+from kevbench.reporting.boards import make_boards
 from kevbench.specs.base import Scalar
-from kevbench.specs.catalogue import Reference, find
+from kevbench.specs.catalogue import Reference, find, is_path
 from kevbench.specs.task import TaskSpec
+from kevbench.store.records import StoredEntry
 from kevbench.store.results import Store
 
 logger = logging.getLogger(__name__)
@@ -40,29 +40,38 @@ def audit(
 
 
 def suspects(
-    task: str, results: str | PathLike[str] = "results", *, method: str | None = None, settings: str = ""
+    task: Reference,
+    results: str | PathLike[str] = "results",
+    *,
+    method: str | None = None,
+    settings: str = "",
 ) -> pd.DataFrame:
     """A task's samples, the most suspect label first, by a method's stored out-of-fold probabilities.
 
     The default method is the one with the lowest log loss. `settings` is as in `scores.csv`.
     """
     store = Store(Path(results))
-    entries = [entry for entry in store.entries() if entry.task.kind == "classify" and not entry.is_control]
-    for noun, wanted, key in (
-        ("task", task, "task.name"),
-        ("settings", settings, "settings_text"),
-        ("method", method, "method"),
-    ):
-        have = [attrgetter(key)(entry) for entry in entries]
+    name = find(TaskSpec, task).name if is_path(task) else str(task)
+    entries = [entry for entry in store.entries() if entry.facts.kind == "classify"]
+    entries = [entry for entry in entries if entry.method not in entry.facts.controls]
+    criteria: list[tuple[str, str | None, Callable[[StoredEntry], str]]] = [
+        ("task", name, lambda entry: entry.task),
+        ("settings", settings, lambda entry: entry.variant.settings_text),
+        ("method", method, lambda entry: entry.method),
+    ]
+    for noun, wanted, key in criteria:
+        have = set(map(key, entries))
         if wanted is not None and wanted not in have:
             raise InputError(
                 f"{results} has no classifier with the {noun} '{wanted}'. {suggestion(wanted, have)}"
             )
-        entries = [entry for entry, value in zip(entries, have, strict=True) if wanted in (None, value)]
-    (board,) = make_boards(store, entries)
-    usable = [result for result in board.results if "log_loss" in result.scorer.overall]
+        entries = [entry for entry in entries if wanted in (None, key(entry))]
+    # All of the variant's entries, since the latest ones tell which are outdated.
+    (board,) = make_boards(store, [each for each in store.entries() if each.variant == entries[0].variant])
+    chosen = {entry.method for entry in entries}
+    usable = [row for row in board.rows if row.name in chosen and "log_loss" in row.scorer.overall]
     if not usable:
         raise InputError(f"No finished method on {board.title} gave probabilities, which this needs.")
-    best = min(usable, key=lambda result: result.scorer.overall["log_loss"])
-    logger.info(f"Judged by {best.entry.method} on {board.title}.")
+    best = min(usable, key=lambda row: row.scorer.overall["log_loss"])
+    logger.info(f"Judged by {best.name} on {board.title}.")
     return suspect_labels(best.scorer.predictions, best.scorer.truth)

@@ -18,7 +18,7 @@ from kevbench.specs.catalogue import Reference, find
 from kevbench.specs.task import TaskSpec
 from kevbench.store.results import Store
 from kevbench.submissions.format import MANIFEST, NAME, submissions_in
-from kevbench.submissions.packing import from_file, from_store, write_submission
+from kevbench.submissions.packing import Draft
 from kevbench.submissions.ranking import public_leaderboard
 from kevbench.submissions.verifying import Verification, verified
 
@@ -65,31 +65,30 @@ def submit(
         raise InputError(
             f"'{name}' cannot name a submission. Use up to 64 letters, digits, '-', '_' and '.'."
         )
-    path, folder = Path(source).expanduser(), Path(into).expanduser() / name
+    path = Path(source).expanduser()
+    folder = Path(into).expanduser() / name
     if folder.exists() and not (replace and (folder / MANIFEST).is_file()):
         raise InputError(f"{folder} exists. Choose another name or, if it is your submission, add --replace.")
     tasks, methods = ([each] if isinstance(each, str) else list(each) for each in (tasks, methods))
+    draft = Draft(folder)
     if path.is_file():
         if len(tasks) != 1 or len(methods) > 1:
             raise InputError("A table of predictions needs one --task, and at most one --method to name it.")
-        parts = [from_file(path, tasks[0], dict(settings or {}), methods[0] if methods else name)]
+        draft.add_table(path, tasks[0], dict(settings or {}), methods[0] if methods else name)
     else:
         if settings:
             raise InputError("--set is for a table of predictions. A results folder knows its settings.")
-        entries = (store := Store(path)).entries()
-        for noun, wanted, have in (
-            ("task", tasks, [e.task.name for e in entries]),
-            ("method", methods, [e.method for e in entries]),
-        ):
+        store = Store(path)
+        entries = store.entries()
+        for noun, wanted in (("task", tasks), ("method", methods)):
+            have = {getattr(entry, noun) for entry in entries}
             if unknown := [each for each in wanted if each not in have]:
                 raise InputError(f"{source} has no {noun} '{unknown[0]}'. {suggestion(unknown[0], have)}")
         chosen = [
-            e
-            for e in entries
-            if e.task.name in (tasks or [e.task.name]) and e.method in (methods or [e.method])
+            e for e in entries if (not tasks or e.task in tasks) and (not methods or e.method in methods)
         ]
-        parts = list(from_store(store, chosen))
-    write_submission(folder, parts)
+        draft.add_results(store, chosen)
+    draft.save()
     return folder
 
 
@@ -112,10 +111,8 @@ def verify(
     is_whole = len(paths) == 1 and not (paths[0] / MANIFEST).exists() and any(paths[0].glob(f"*/{MANIFEST}"))
     outcome = verified(submissions_in(paths[0]) if is_whole else [path.resolve() for path in paths], rerun)
     if is_whole and not outcome.rejected:
-        page, text = (
-            paths[0].resolve().with_name("leaderboard.md"),
-            public_leaderboard(outcome.boards).markdown(),
-        )
+        page = paths[0].resolve().with_name("leaderboard.md")
+        text = public_leaderboard(outcome.boards).markdown()
         if not check:
             write_text(page, text)
             logger.info(f"Wrote {page}")

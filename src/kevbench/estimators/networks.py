@@ -129,7 +129,10 @@ class NetworkClassifier(ProbabilityClassifier):
             learning_rate=self.learning_rate,
             weight_decay=self.weight_decay,
             label_smoothing=self.label_smoothing,
-            mixed_precision=self.mixed_precision and self.device == "cuda",
+            # cuDNN's LSTM would run in float16, whatever is asked, and that needs loss scaling.
+            mixed_precision=self.mixed_precision
+            and self.device == "cuda"
+            and "lstm" not in self.architecture,
             cuda_graph=self.cuda_graph,
             seed=seed,
         )

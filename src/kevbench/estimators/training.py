@@ -1,7 +1,9 @@
 """The one training loop of every network."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +27,17 @@ class Options:
     seed: int
 
 
+@cache
+def _side_stream() -> torch.cuda.Stream:
+    """Only one, since PyTorch keeps a workspace of up to 32 MiB for every stream that it has used."""
+    return torch.cuda.Stream()
+
+
+def _repeatable() -> AbstractContextManager[None]:
+    """Makes cuDNN give the same result each time, in full single precision as on a CPU."""
+    return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+
+
 class DeviceWindows:
     """Windows whose series stays on the device, where a batch is gathered from a sliding view."""
 
@@ -37,7 +50,7 @@ class DeviceWindows:
 
     def logits(self, network: nn.Module, rows: Tensor) -> Tensor:
         network.eval()
-        with torch.no_grad():
+        with torch.no_grad(), _repeatable():
             return torch.cat(
                 [
                     network(self[part])
@@ -69,21 +82,22 @@ class Trainer:
             fused=True,
             capturable=self._uses_graph,
         )
-        self._order = torch.Generator(device).manual_seed(options.seed)
+        # A generator on the GPU would give another order than one on the CPU.
+        self._order = torch.Generator().manual_seed(options.seed)
         self._summed_loss = torch.zeros((), device=device)
         self._steps_taken = self._epochs_begun = 0
         self._replay: Callable[[Tensor], None] | None = None
 
     def epoch(self, rows: Tensor, most: int | None = None) -> float:
         """One pass over those samples, and its mean loss. Batches are equally large, so a few wait."""
-        shuffled = rows[torch.randperm(len(rows), generator=self._order, device=self._device)][:most]
+        shuffled = rows[torch.randperm(len(rows), generator=self._order)[:most].to(self._device)]
         size = min(self._options.batch_size, len(shuffled))
         batches = shuffled[: len(shuffled) // size * size].view(-1, size)
         self.network.train()
         self._summed_loss.zero_()
         self._epochs_begun += 1
         # Dropout draws from the global generators, which belong to the caller.
-        with torch.random.fork_rng(devices=[rows.device] if rows.is_cuda else []):
+        with torch.random.fork_rng(devices=[rows.device] if rows.is_cuda else []), _repeatable():
             seed = self._options.seed + self._epochs_begun
             (torch.cuda.manual_seed if rows.is_cuda else torch.default_generator.manual_seed)(seed)
             for batch in batches:
@@ -118,7 +132,7 @@ class Trainer:
         """Small networks spend their time launching kernels, so a step is recorded once and replayed."""
         self._steps_taken += 1
         if self._steps_taken <= _STEPS_BEFORE_CAPTURE:
-            side = torch.cuda.Stream()
+            side = _side_stream()
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
                 self._step(rows)
@@ -131,7 +145,7 @@ class Trainer:
     def _captured(self, fixed_rows: Tensor) -> Callable[[Tensor], None]:
         graph = torch.cuda.CUDAGraph()
         # Only this thread is held to the rules of capture, since another one samples the memory in use.
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, stream=_side_stream(), capture_error_mode="thread_local"):
             self._step(fixed_rows)
 
         def replay(rows: Tensor) -> None:

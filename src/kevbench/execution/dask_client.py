@@ -6,27 +6,40 @@ import pickle
 import queue
 import time
 import uuid
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kevbench.errors import InputError
-from kevbench.execution.jobs import Cargo, Cell, Report
+from kevbench.errors import InputError, describe_error
+from kevbench.execution.jobs import GPU_RESOURCE, Cell, Executor, JobEvent, TaskPayload
 from kevbench.execution.resources import check_device
 from kevbench.execution.workers import Limits
 from kevbench.store.provenance import differences, environment
-from kevbench.store.records import CellOutput, Failure, TrialsSoFar, describe_error
+from kevbench.store.records import CellOutput, Failure, TrialsSoFar
 
 logger = logging.getLogger(__name__)
 
-GPU = "GPU"
-_CONNECT_S, _POLL_S, _USUAL_WAIT_S = 10, 1.0, 120
+_CONNECT_S = 10
+_POLL_S = 1.0
+_USUAL_WAIT_S = 120
 _MOST_MODULE_BYTES = 100_000_000
 
 
 @contextmanager
-def connected(scheduler: Any) -> Iterator[Any]:
+def dask_executor(scheduler: Any, threads: int, device: str, limits: Limits) -> Iterator[Executor]:
+    """Yield an executor on the cluster of `scheduler`, an address or a `Client`, with `threads` a cell."""
+    with _connected(scheduler) as client:
+        sizes = list(client.nthreads().values())
+        if threads > min(sizes):
+            raise InputError(f"'threads' is {threads}, but a Dask worker has only {min(sizes)}. Lower it.")
+        run = partial(_run_on_cluster, client=client, threads=threads, limits=limits)
+        yield Executor(run, _cluster_device(client, device), threads, sum(size // threads for size in sizes))
+
+
+@contextmanager
+def _connected(scheduler: Any) -> Iterator[Any]:
     """A client for an address, or the caller's own, which stays open. Its workers have been checked."""
     try:
         from distributed import Client
@@ -43,7 +56,7 @@ def connected(scheduler: Any) -> Iterator[Any]:
             f"No Dask scheduler answers at {scheduler}. Give its address as tcp://HOST:PORT."
         ) from None
     try:
-        _Roll(client).wait()
+        WorkerWatchdog(client).wait()
         _check_versions(client)
         yield client
     finally:
@@ -51,61 +64,57 @@ def connected(scheduler: Any) -> Iterator[Any]:
             client.close()
 
 
-def cluster_device(client: Any, wanted: str) -> str:
+def _cluster_device(client: Any, wanted: str) -> str:
     check_device(wanted)
-    has_gpu = any(worker["resources"].get(GPU) for worker in _workers(client).values())
+    has_gpu = any(worker["resources"].get(GPU_RESOURCE) for worker in _workers(client).values())
     if wanted == "cuda" and not has_gpu:
         raise InputError(
-            f"No Dask worker has the resource {GPU}. Start one with: dask worker --resources {GPU}=1"
+            f"No Dask worker has the resource {GPU_RESOURCE}. "
+            f"Start one with: dask worker --resources {GPU_RESOURCE}=1"
         )
     return "cuda" if has_gpu and wanted != "cpu" else "cpu"
 
 
-def run_on_cluster(
-    cells: Sequence[Cell], cargoes: Mapping[str, Cargo], client: Any, limits: Limits
-) -> Generator[Report, None, None]:
-    """Yields news of the cells as it comes. Dask itself gives a lost worker's cells to another."""
-    from kevbench.execution.dask_plugins import Caretaker, Outpost, run_there, visible_gpus
+def _run_on_cluster(
+    cells: Sequence[Cell], payloads: Mapping[str, TaskPayload], client: Any, threads: int, limits: Limits
+) -> Generator[JobEvent, None, None]:
+    """Dask itself gives a lost worker's cells to another."""
+    from kevbench.execution.dask_plugins import CleanupPlugin, WorkerPlugin, gpu_identities, run_on_worker
 
     if not cells:
         return
-    name, events = f"kevbench-{uuid.uuid4().hex}", queue.SimpleQueue[Any]()
-    if any(cell.lane.device == "cuda" for cell in cells):
-        _check_one_worker_a_gpu(client.run(visible_gpus))
-    folders = {
-        spec.folder
-        for cell in cells
-        if cell.lane.own_modules
-        for spec in (cell.method, cell.task)
-        if spec.folder
-    }
+    name = f"kevbench-{uuid.uuid4().hex}"
+    events = queue.SimpleQueue[Any]()
+    if any(cell.worker_key.device == "cuda" for cell in cells):
+        _check_one_worker_a_gpu(client.run(gpu_identities))
+
+    def receive_trials(logged: tuple[float, list[str]]) -> None:
+        key, trials = logged[1]
+        events.put(JobEvent(key, TrialsSoFar.model_validate_json(trials)))
+
     pending: dict[str, tuple[Cell, Any]] = {}
     try:
-        client.register_plugin(Caretaker(client.id, name), name=name)
-        client.register_plugin(
-            Outpost(name, dict(cargoes), {f: _modules_in(f) for f in folders}, limits), name=name
-        )
-        client.subscribe_topic(
-            name, lambda event: events.put(Report(event[1][0], TrialsSoFar.model_validate_json(event[1][1])))
-        )
+        client.register_plugin(CleanupPlugin(client.id, name), name=name)
+        plugin = WorkerPlugin(name, dict(payloads), _user_files(cells), threads, limits)
+        client.register_plugin(plugin, name=name)
+        client.subscribe_topic(name, receive_trials)
         for place, cell in enumerate(cells):
-            resources = {GPU: 1} if cell.lane.device == "cuda" else None
             future = client.submit(
-                run_there,
+                run_on_worker,
                 name,
                 pickle.dumps(cell),
                 key=f"{name}-{cell.key}",
-                resources=resources,
+                resources={GPU_RESOURCE: 1} if cell.worker_key.device == "cuda" else None,
                 priority=-place,
             )
             pending[future.key] = cell, future
             future.add_done_callback(events.put)
-        roll = _Roll(client)
+        watchdog = WorkerWatchdog(client)
         while pending:
-            roll.check(cell for cell, _ in pending.values())
+            watchdog.check(cell for cell, _ in pending.values())
             with suppress(queue.Empty):
                 event = events.get(timeout=_POLL_S)
-                yield event if isinstance(event, Report) else _report(client, *pending.pop(event.key))
+                yield event if isinstance(event, JobEvent) else _final_event(client, *pending.pop(event.key))
     finally:
         # The scheduler may be gone, which must not hide the error that says so.
         with suppress(Exception):
@@ -116,35 +125,37 @@ def run_on_cluster(
                 client.unregister_scheduler_plugin(name)
 
 
-class _Roll:
-    """Dask leaves work pending in silence if no worker can take it."""
+class WorkerWatchdog:
+    """Raises if `client` has no suitable worker for too long. Dask would leave the work pending silently."""
 
     def __init__(self, client: Any) -> None:
-        self._client, self._patience_s = (
-            client,
-            float(os.environ.get("KEVBENCH_WORKER_WAIT_S", _USUAL_WAIT_S)),
-        )
-        self._checked, self._staffed = 0.0, time.monotonic()
+        self._client = client
+        self._patience_s = float(os.environ.get("KEVBENCH_WORKER_WAIT_S", _USUAL_WAIT_S))
+        self._last_check = 0.0
+        self._last_worker_seen = time.monotonic()
 
     def wait(self) -> None:
+        """Return once the cluster has a worker."""
         if not _workers(self._client):
             logger.info(f"Waiting up to {self._patience_s:g} s for a Dask worker.")
         while not _workers(self._client):
-            self.check(iter(()))
+            self.check(())
             time.sleep(_POLL_S / 5)
 
-    def check(self, cells: Iterator[Cell]) -> None:
-        if (now := time.monotonic()) - self._checked < _POLL_S:
+    def check(self, cells: Iterable[Cell]) -> None:
+        """Raise if for too long no worker could have taken any of the pending `cells`."""
+        now = time.monotonic()
+        if now - self._last_check < _POLL_S:
             return
-        self._checked, workers = now, _workers(self._client).values()
-        has_gpu = any(worker["resources"].get(GPU) for worker in workers)
-        if has_gpu or (workers and any(cell.lane.device == "cpu" for cell in cells)):
-            self._staffed = now
-        elif now - self._staffed > self._patience_s:
+        self._last_check = now
+        workers = _workers(self._client).values()
+        has_gpu = any(worker["resources"].get(GPU_RESOURCE) for worker in workers)
+        if has_gpu or (workers and any(cell.worker_key.device == "cpu" for cell in cells)):
+            self._last_worker_seen = now
+        elif now - self._last_worker_seen > self._patience_s:
             raise InputError(
-                f"The cluster has had no {'GPU ' if workers else ''}worker for {self._patience_s:g} "
-                "s. Finished "
-                "cells are saved. Start one and run again, or raise KEVBENCH_WORKER_WAIT_S."
+                f"The cluster has had no {'GPU ' if workers else ''}worker for {self._patience_s:g} s. "
+                "Finished cells are saved. Start one and run again, or raise KEVBENCH_WORKER_WAIT_S."
             )
 
 
@@ -178,6 +189,20 @@ def _check_one_worker_a_gpu(gpus: Mapping[str, Sequence[str]]) -> None:
         raise InputError(f"Two Dask workers share GPU {min(shared)}. Give each its own CUDA_VISIBLE_DEVICES.")
 
 
+def _user_files(cells: Sequence[Cell]) -> dict[Path, dict[str, bytes]]:
+    """The user's modules that the cells need, and any pinned files beside them, by folder and path."""
+    files: dict[Path, dict[str, bytes]] = {}
+    for cell in cells:
+        for folder in (cell.method.folder, cell.task.folder):
+            if folder and cell.worker_key.user_modules and folder not in files:
+                files[folder] = _modules_in(folder)
+    for method in {cell.method.name: cell.method for cell in cells}.values():
+        for pinned in method.files.values():
+            if method.folder and (path := method.folder / pinned.path).is_file():
+                files.setdefault(method.folder, {})[pinned.path] = path.read_bytes()
+    return files
+
+
 def _modules_in(folder: Path) -> dict[str, bytes]:
     """The Python files beside a user's TOML, and the packages there with all that they hold."""
     packages = [file for marker in folder.glob("*/__init__.py") for file in marker.parent.rglob("*")]
@@ -189,21 +214,21 @@ def _modules_in(folder: Path) -> dict[str, bytes]:
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
-def _report(client: Any, cell: Cell, future: Any) -> Report:
+def _final_event(client: Any, cell: Cell, future: Any) -> JobEvent:
     from distributed import KilledWorker
 
     try:
-        report: Report = future.result()
+        event: JobEvent = future.result()
     except KilledWorker:
-        return Report(cell.key, Failure(fold=cell.fold, reason="each Dask worker that ran it was lost"))
+        return JobEvent(cell.key, Failure(fold=cell.fold, reason="each Dask worker that ran it was lost"))
     except Exception as error:
         _workers(client)
-        return Report(cell.key, Failure(fold=cell.fold, reason=describe_error(error)))
+        return JobEvent(cell.key, Failure(fold=cell.fold, reason=describe_error(error)))
     finally:
         future.release()
     # This also covers a worker that joined late, and the libraries of a user's method.
-    if isinstance(report.news, CellOutput) and (other := differences(report.news.code)):
+    if isinstance(event.payload, CellOutput) and (other := differences(event.payload.code)):
         raise InputError(
             f"A Dask worker ran {cell.method.name} with {'; '.join(other[:3])}. Install the same versions."
         )
-    return report
+    return event

@@ -3,9 +3,11 @@
 import ctypes
 import platform
 import re
+import subprocess
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -19,32 +21,39 @@ DEVICES = ("auto", "cpu", "cuda")
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 _SAMPLE_INTERVAL_S = 0.02
+_KERNEL_TRIAL = "import torch; assert (torch.ones(1, device='cuda') + 1).item() == 2"
+_TIMED_ON_THE_GPU = ("fit_s", "predict_s")
+# The profiler stops recording when its buffer is full, which it can be from about here.
+_MOST_GPU_EVENTS = 400_000
 
 
 def usable_cores() -> int:
-    """Honours a container's or a batch system's limit."""
+    """Return how many cores this process may use, within a container's or a batch system's limit."""
     return int(joblib.cpu_count())
 
 
 @cache
 def usable_memory() -> int:
-    """In bytes. Honours a container's limit."""
+    """Return how many bytes this process may use, within a container's limit."""
     limits = [path.read_text().strip() for path in map(Path, _MEMORY_LIMITS) if path.is_file()]
     return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
 
 
 def check_device(wanted: str) -> None:
+    """Refuse a `wanted` device that is not one of `DEVICES`."""
     if wanted not in DEVICES:
         raise InputError(f"The device cannot be '{wanted}'. {suggestion(wanted, DEVICES)}")
 
 
 def choose_device(wanted: str) -> str:
+    """Return `cpu` or `cuda` for the `wanted` device, which may be `auto`."""
     check_device(wanted)
     if wanted != "cpu" and _has_cuda():
         return "cuda"
     if wanted == "cuda":
         raise InputError(
-            "No CUDA GPU is usable here: that needs an NVIDIA GPU, its driver and a CUDA build of PyTorch. "
+            "No CUDA GPU is usable here: that needs an NVIDIA GPU, its driver and a CUDA build of PyTorch "
+            "that supports that card. "
             "Use --device cpu, or leave --device out."
         )
     return "cpu"
@@ -52,6 +61,7 @@ def choose_device(wanted: str) -> str:
 
 @cache
 def describe_hardware(device: str) -> str:
+    """Return the processor and memory as text, after the GPU if `device` is `cuda`."""
     cpu_info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.+)", cpu_info.read_text()) if cpu_info.exists() else None
     name = model[1] if model else platform.processor() or platform.machine()
@@ -64,14 +74,25 @@ def describe_hardware(device: str) -> str:
 
 
 def _has_cuda() -> bool:
+    """PyTorch calls a card available even if it has no kernels for it, so one is tried."""
     try:
         # Importing torch takes seconds, so look for the driver first.
         ctypes.CDLL("libcuda.so.1")
     except OSError:
         return False
-    import torch
+    # In a process of its own, so that this one holds no memory on the GPU.
+    trial = subprocess.run([sys.executable, "-P", "-c", _KERNEL_TRIAL], capture_output=True, check=False)
+    return trial.returncode == 0
 
-    return torch.cuda.is_available()
+
+def busy_time(spans: Iterable[tuple[float, float]]) -> float:
+    """Return how long at least one of these `spans`, each a start and an end, was under way."""
+    total = 0.0
+    reached = -float("inf")
+    for start, end in sorted(spans):
+        total += max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
 
 
 class Meter:
@@ -83,14 +104,30 @@ class Meter:
 
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:
-        self._synchronise()
-        start = time.perf_counter()
-        yield
-        self._synchronise()
-        self.costs[name] = time.perf_counter() - start
+        """Record the block's wall time as `name` and, on a GPU, the time that it kept the device busy."""
+        with ExitStack() as stack:
+            if self._on_gpu and name in _TIMED_ON_THE_GPU:
+                stack.enter_context(self._device_timing(f"gpu_{name}"))
+            self._synchronise()
+            start = time.perf_counter()
+            yield
+            self._synchronise()
+            self.costs[name] = time.perf_counter() - start
+
+    @contextmanager
+    def _device_timing(self, name: str) -> Iterator[None]:
+        """The profiler sees every library's kernels and copies, XGBoost's too."""
+        import torch
+
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            yield
+        spans = [event.time_range for event in profile.events() if event.device_type.name == "CUDA"]
+        if 0 < len(spans) < _MOST_GPU_EVENTS:
+            self.costs[name] = busy_time([(span.start, span.end) for span in spans]) / 1e6
 
     @contextmanager
     def memory(self) -> Iterator[None]:
+        """Record how far the memory in use rises during the block, on the host and on any GPU."""
         process = psutil.Process()
         with ExitStack() as stack:
             stack.enter_context(self._peak("peak_memory_mb", lambda: process.memory_info().rss))
@@ -103,9 +140,9 @@ class Meter:
             yield
 
     def report(self, device_that_ran: str) -> dict[str, float]:
-        if self._on_gpu and device_that_ran == "cuda":
-            return self.costs | {f"gpu_{name}": self.costs[name] for name in ("fit_s", "predict_s")}
-        return {name: cost for name, cost in self.costs.items() if not name.startswith("gpu_")}
+        """Return the costs, without the GPU's if the method fell back to the CPU."""
+        ran_on_gpu = device_that_ran == "cuda"
+        return {name: cost for name, cost in self.costs.items() if ran_on_gpu or not name.startswith("gpu_")}
 
     @contextmanager
     def _peak(self, name: str, bytes_in_use: Callable[[], int]) -> Iterator[None]:

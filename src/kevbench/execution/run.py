@@ -1,28 +1,29 @@
-"""Carries out a plan: reuses what the store holds, runs the rest and records the entries."""
+"""Executes a plan: reuses what the store holds, runs the rest and records the entries."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from kevbench.auditing.run import summarise_and_audit
-from kevbench.execution.jobs import Cargo, Cell, Lane, Report
-from kevbench.execution.plan import Plan, Variant
-from kevbench.execution.progress import WorkLeft
+from kevbench.execution.jobs import Cell, Executor, TaskPayload, WorkerKey
+from kevbench.execution.plan import Job, Plan, controls_of
+from kevbench.execution.progress import ProgressDisplay
+from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.pinned import local_paths
 from kevbench.protocol.task_data import TaskData
 from kevbench.specs.imports import module_origin
-from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import Variant
 from kevbench.store.digests import digest_of
-from kevbench.store.records import Entry, Failure, TaskFacts, TrialsSoFar
+from kevbench.store.records import DESCRIPTIVE_KEYS, Failure, StoredEntry, TaskFacts, TrialsSoFar
 from kevbench.store.results import Store
 
 logger = logging.getLogger(__name__)
 
-Executor = Callable[[Sequence[Cell], Mapping[str, Cargo]], Generator[Report, None, None]]
-_DECISIVE_IN_A_TASK = {
+_TASK_KEYS_THAT_DECIDE_A_CELL = {
     "track",
     "kind",
     "scorer",
@@ -32,127 +33,144 @@ _DECISIVE_IN_A_TASK = {
     "tuning_samples",
     "explain",
 }
-_IDLE_IN_A_METHOD = {"name", "description", "folder", "development", "developed_on", "from_paper", "on"}
 
 
-@dataclass
-class _Pair:
-    """A method on a task variant, and its folds' outcomes so far: a stored cell's name, or a failure."""
+def execute_plan(plan: Plan, results: Path, executor: Executor, force: bool = False) -> list[StoredEntry]:
+    """Run the jobs of `plan` into the folder `results`, and return an entry for each.
 
-    variant: Variant
-    data: TaskData
-    facts: TaskFacts
-    method: MethodSpec
-    outcomes: dict[int, str | Failure] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        task = self.data.task
-        return f"{self.method.name} on {task.name} {task.settings_text(self.data.settings)}".strip()
-
-    def cells(self, device: str) -> Iterator[Cell]:
-        task, method, digest = self.data.task, self.method, self.data.digest_for(self.method)
-        hooks = ((method.estimator, method.folder), (task.scorer, task.folder))
-        own = tuple(
-            module_origin(path, folder)
-            for path, folder in hooks
-            if folder and not path.startswith("kevbench.")
-        )
-        lane, trials = Lane(own, device if method.cuda else "cpu"), method.useful_trials(self.variant.trials)
-        # The sampler draws parameters in the order in which they are written.
-        specs = [
-            task.model_dump(include=_DECISIVE_IN_A_TASK),
-            method.model_dump(exclude=_IDLE_IN_A_METHOD),
-            list(method.search),
-        ]
-        shared = digest_of([specs, lane, digest, self.data.grouped, trials, self.variant.seed])
-        for fold in range(self.data.fold_count):
-            yield Cell(
-                digest_of([shared, fold]),
-                task,
-                method,
-                lane,
-                digest,
-                fold,
-                self.data.grouped,
-                trials,
-                self.variant.seed,
-            )
-
-    def entry(self) -> Entry:
-        task, outcomes = self.data.task, [outcome for _, outcome in sorted(self.outcomes.items())]
-        return Entry(
-            task=self.facts,
-            settings=self.data.settings,
-            settings_text=task.settings_text(self.data.settings),
-            method=self.method.name,
-            estimator=self.method.estimator,
-            spec=self.method.model_dump(
-                mode="json", exclude={"folder", "pickled", "on"}, exclude_defaults=True
-            )
-            | ({"pickled": True} if self.method.pickled else {}),
-            method_folder=self.method.folder,
-            is_control=self.method in self.variant.controls,
-            count_given=bool(self.method.cluster_count_parameter) and "cluster_count" in self.data.samples,
-            trials=self.method.useful_trials(self.variant.trials),
-            seed=self.variant.seed,
-            data=self.data.digest,
-            cells=[outcome for outcome in outcomes if isinstance(outcome, str)],
-            failures=[outcome for outcome in outcomes if isinstance(outcome, Failure)],
-            finished=datetime.now(UTC),
-        )
-
-
-def execute_plan(plan: Plan, results: Path, device: str, execute: Executor, at_once: int) -> list[Entry]:
-    """Each trial and cell is stored as it finishes, and each entry once all its cells have."""
+    Each trial and cell is stored as it finishes, and each entry once all its cells have. With `force`,
+    nothing that was stored before is reused.
+    """
     for line in plan.skipped:
-        logger.info(line)
-    boards = [(variant.task.name, variant.task.settings_text(variant.settings)) for variant in plan.variants]
-    built = {
-        board: TaskData(v.task, v.settings)
-        for board, v in dict(zip(boards, plan.variants, strict=True)).items()
-    }
-    marks = {board: summarise_and_audit(data) for board, data in built.items()}
-    store, entries = Store(results, create=True), []
+        logger.warning(line)
+    data = _build_and_check(plan)
+    store = Store(results, create=True)
+    for each in data.values():
+        store.save_samples(each.digest, each.tested_samples)
 
-    def record(pair: _Pair, fold: int, outcome: str | Failure) -> None:
-        pair.outcomes[fold] = outcome
-        if len(pair.outcomes) == pair.data.fold_count:
-            entries.append(pair.entry())
+    entries = []
+    outcomes: list[dict[int, str | Failure]] = [{} for _ in plan.jobs]
+
+    def record(number: int, fold: int, outcome: str | Failure) -> None:
+        job = plan.jobs[number]
+        outcomes[number][fold] = outcome
+        if len(outcomes[number]) == data[job.variant].fold_count:
+            entries.append(_entry(job, data[job.variant], outcomes[number]))
             store.save_entry(entries[-1])
 
     to_run: dict[str, Cell] = {}
-    cargoes: dict[str, Cargo] = {}
-    waiting: dict[str, list[_Pair]] = defaultdict(list)
-    reused = 0
-    for variant, board in zip(plan.variants, boards, strict=True):
-        data, facts = built[board], marks[board]
-        store.save_samples(data.digest, data.samples)
-        for pair in (_Pair(variant, data, facts, method) for method in variant.methods):
-            for cell in pair.cells(device):
-                if stored := store.reusable_cell(cell.key):
-                    record(pair, cell.fold, stored)
-                    reused += 1
-                    continue
-                to_run[cell.key] = replace(cell, earlier_trials=store.earlier_trials(cell.key))
-                waiting[cell.key].append(pair)
-                cargoes.setdefault(cell.cargo, Cargo(data.inputs_for(pair.method), data.folds))
-    kept = sum(len(cell.earlier_trials) for cell in to_run.values())
-    logger.info(
-        f"{len(to_run)} cells to run, {reused} reused."
-        + (f" Carrying on after {kept} saved trials." if kept else "")
-    )
-    # A worker keeps one data set at a time. Within each, every pair's pace is soon known from its first fold.
-    places = {digest: place for place, digest in enumerate(cargoes)}
-    ordered = sorted(to_run.values(), key=lambda cell: (places[cell.cargo], cell.fold))
-    names = {key: str(owners[0]) for key, owners in waiting.items()}
-    with WorkLeft("cells", names.values(), at_once) as work, closing(execute(ordered, cargoes)) as reports:
-        for key, news, seconds in reports:
-            if isinstance(news, TrialsSoFar):
-                if key in waiting:
-                    store.save_trials(key, news)
+    payloads: dict[str, TaskPayload] = {}
+    waiting_jobs: dict[str, list[int]] = defaultdict(list)
+    for number, job in enumerate(plan.jobs):
+        own = data[job.variant]
+        for cell in _cells(job, own, executor):
+            if not force and (stored := store.reusable_cell(cell.key)):
+                record(number, cell.fold, stored)
                 continue
-            outcome = news if isinstance(news, Failure) else store.save_cell(key, news)
-            for pair in waiting.pop(key):
-                record(pair, to_run[key].fold, outcome)
-            work.advance(names[key], seconds)
+            to_run[cell.key] = cell if force else replace(cell, earlier_trials=store.earlier_trials(cell.key))
+            waiting_jobs[cell.key].append(number)
+            payloads.setdefault(cell.data_digest, TaskPayload(own.inputs_for(job.method), own.folds))
+    resumed = sum(len(cell.earlier_trials) for cell in to_run.values())
+    logger.info(
+        f"{len(to_run)} cells to run, {sum(map(len, outcomes))} reused."
+        + (f" Carrying on after {resumed} saved trials." if resumed else "")
+    )
+
+    # A worker keeps one data set at a time. Running all first folds first soon shows each job's pace.
+    places = {digest: place for place, digest in enumerate(payloads)}
+    ordered = sorted(to_run.values(), key=lambda cell: (places[cell.data_digest], cell.fold))
+    names = {key: str(plan.jobs[numbers[0]]) for key, numbers in waiting_jobs.items()}
+    with (
+        ProgressDisplay("cells", names.values(), executor.slots) as progress,
+        closing(executor.run(ordered, payloads)) as events,
+    ):
+        for key, payload, seconds in events:
+            if isinstance(payload, TrialsSoFar):
+                if key in waiting_jobs:
+                    store.save_trials(key, payload)
+                continue
+            outcome = payload if isinstance(payload, Failure) else store.save_cell(key, payload, force)
+            for number in waiting_jobs.pop(key):
+                record(number, to_run[key].fold, outcome)
+            progress.advance(names[key], seconds)
     return entries
+
+
+def _build_and_check(plan: Plan) -> dict[Variant, TaskData]:
+    """Build each variant once. Whatever must stop the run is found here, before anything is trained."""
+    data: dict[Variant, TaskData] = {}
+    for job in plan.jobs:
+        if job.variant not in data:
+            data[job.variant] = TaskData(job.task, job.task.resolve(dict(job.variant.changed)))
+            summarise_and_audit(data[job.variant])
+        local_paths(job.method)
+        factory = EstimatorFactory(job.method, job.task.track, job.seed, "cpu", 1, job.task.has_raw_units)
+        factory.check_units(data[job.variant].inputs_for(job.method))
+    return data
+
+
+def _cells(job: Job, data: TaskData, executor: Executor) -> Iterator[Cell]:
+    task, method = job.task, job.method
+    worker_key = _worker_key(job, executor)
+    data_digest = data.digest_for(method)
+    shared = digest_of(
+        [
+            task.model_dump(include=_TASK_KEYS_THAT_DECIDE_A_CELL),
+            task.has_raw_units,
+            method.model_dump(exclude={*DESCRIPTIVE_KEYS, "folder", "on"}),
+            # The sampler draws parameters in the order in which they are written.
+            list(method.search),
+            method.is_built_in,
+            worker_key,
+            data_digest,
+            data.grouped,
+            job.trials,
+            job.seed,
+        ]
+    )
+    for fold in range(data.fold_count):
+        key = digest_of([shared, fold])
+        yield Cell(key, task, method, worker_key, data_digest, fold, data.grouped, job.trials, job.seed)
+
+
+def _worker_key(job: Job, executor: Executor) -> WorkerKey:
+    method = job.method
+    hooks = [(method.estimator, method.folder)]
+    if job.trials:
+        hooks.append((job.task.scorer, job.task.folder))
+    # An estimator from Python may hold anything, so it shares with no other.
+    modules = [method.description] if method.pickled else []
+    user_modules = []
+    for import_path, folder in hooks:
+        module = import_path.replace(":", ".").rpartition(".")[0]
+        package = module.partition(".")[0]
+        modules.append(module if package == "kevbench" else package)
+        if folder and package != "kevbench":
+            user_modules.append(module_origin(import_path, folder))
+    device = executor.device if method.cuda else "cpu"
+    return WorkerKey(tuple(modules), tuple(user_modules), device, executor.threads)
+
+
+def _entry(job: Job, data: TaskData, outcomes: Mapping[int, str | Failure]) -> StoredEntry:
+    method = job.method
+    in_order = [outcomes[fold] for fold in sorted(outcomes)]
+    spec = method.model_dump(mode="json", exclude={"folder", "pickled", "on"}, exclude_defaults=True)
+    if method.pickled:
+        spec["pickled"] = digest_of(method.description)
+    controls = [control.name for control in controls_of(job.task)]
+    return StoredEntry(
+        task=job.task.name,
+        facts=TaskFacts(**job.task.model_dump() | {"controls": controls}),
+        settings=data.settings,
+        changed_settings=tuple(name for name, _ in job.variant.changed),
+        method=method.name,
+        spec=spec,
+        method_folder=method.folder,
+        trials=job.trials,
+        seed=job.seed,
+        data=data.digest,
+        features=data.features_digest if method.takes_features else "",
+        cells=[outcome for outcome in in_order if isinstance(outcome, str)],
+        failures=[outcome for outcome in in_order if isinstance(outcome, Failure)],
+        finished=datetime.now(UTC),
+    )

@@ -8,20 +8,23 @@ from pathlib import Path
 
 
 def main(channel: int, lifeline: int) -> None:
+    """Serve cells from the socket `channel`, until the parent's end of the pipe `lifeline` closes."""
     _guard(channel, lifeline)
     with contextlib.suppress(OSError):
         # If the system runs out of memory all the same, it should pick a worker and not the parent.
         Path("/proc/self/oom_score_adj").write_text("1000")
     # Imported now, so that it does not count against the first cell's time-out.
-    from kevbench.execution.cell import run_cell
+    from kevbench.execution.cell import CellRunner
 
-    connection, inputs = Connection(channel), None
+    connection = Connection(channel)
+    runner = CellRunner(connection.send)
+    inputs = None
     with contextlib.suppress(EOFError, ConnectionError):
         connection.send(None)
         while True:
             cell, new_inputs = connection.recv()
             inputs = inputs if new_inputs is None else new_inputs
-            connection.send(run_cell(cell, inputs, connection.recv(), connection.send))
+            connection.send(runner.run(cell, inputs, connection.recv()))
 
 
 def _guard(channel: int, lifeline: int) -> None:

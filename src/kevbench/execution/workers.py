@@ -14,79 +14,110 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 
 import psutil
 
-from kevbench.execution.jobs import Cargo, Cell, Lane, Report
-from kevbench.execution.resources import usable_memory
+from kevbench.errors import InputError
+from kevbench.execution.jobs import Cell, Executor, JobEvent, TaskPayload, WorkerKey
+from kevbench.execution.resources import choose_device, usable_cores, usable_memory
 from kevbench.store.records import CellOutput, Failure, TrialsSoFar
 
-# One thread a cell keeps to the core budget, and makes results and times independent of --jobs.
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("MKL", "NUMBA", "OMP", "OPENBLAS")}
-_ONE_THREAD |= {"LOKY_MAX_CPU_COUNT": "1", "VECLIB_MAXIMUM_THREADS": "1"}
-_START = """import json, sys
+# A fixed number of threads for each cell keeps to the core budget, and keeps results independent of --jobs.
+_THREAD_VARIABLES = (
+    "LOKY_MAX_CPU_COUNT",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+_START_SCRIPT = """import json, sys
 sys.path[:], *pipes = json.loads(sys.argv[1])
 from kevbench.execution.worker_main import main
 main(*pipes)"""
 _WATCH_INTERVAL_S = 0.05
+_USUAL_MEMORY_SHARE = 0.85
 _LEAST_FREE_SHARE = 0.04
 
 
 @dataclass(frozen=True)
 class Limits:
+    """When a cell is stopped."""
+
     timeout_s: float | None = None
     memory_gb: float | None = None
     """For all of a machine's workers together."""
 
 
-class _Stopped(Exception):
+def local_executor(cores: int | None, threads: int, device: str, limits: Limits) -> Executor:
+    """Return an executor that uses up to `cores` of this machine, with `threads` of them for each cell."""
+    cores = min(cores or usable_cores(), usable_cores())
+    if threads > cores:
+        raise InputError(f"'threads' is {threads}, but the run may use only {cores} cores. Lower it.")
+    slots = cores // threads
+    return Executor(partial(_run_locally, slots=slots, limits=limits), choose_device(device), threads, slots)
+
+
+class _StoppedError(Exception):
     """The message says why a cell's process had to end."""
 
 
 class Worker:
-    """One thread calls `run`; any may call `close`. The process starts with the first cell."""
+    """A process for cells, started by the first. One thread calls `run`; any may call `close`.
+
+    It joins `pool`, the workers that share this machine's memory. `environment` is added to its process's.
+    """
 
     def __init__(
-        self, crew: list["Worker"], limits: Limits, environment: Mapping[str, str] | None = None
+        self, pool: list["Worker"], limits: Limits, environment: Mapping[str, str] | None = None
     ) -> None:
-        self.lane: Lane | None = None
-        self._crew, self._limits, self._environment = crew, limits, environment or {}
+        self.key: WorkerKey | None = None
+        self._pool = pool
+        self._limits = limits
+        self._environment = environment or {}
         self._process: subprocess.Popen[bytes] | None = None
-        self._lock, self._is_closed, self._resident = threading.Lock(), False, 0
-        self._cargo = ""
-        crew.append(self)
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._resident_bytes = 0
+        self._data_digest = ""
+        pool.append(self)
 
-    def run(self, cell: Cell, cargo: Cargo, on_trials: Callable[[Report], None]) -> Report:
+    def run(self, cell: Cell, data: TaskPayload, on_trials: Callable[[JobEvent], None]) -> JobEvent:
+        """Run `cell` on `data`, passing its progress to `on_trials`, and return how it ended."""
         started = time.perf_counter()
         try:
-            if self._process is None or self._process.poll() is not None or self.lane != cell.lane:
-                self._start(cell.lane)
-            self._connection.send((cell, None if cell.cargo == self._cargo else cargo.inputs))
-            self._connection.send_bytes(pickle.dumps(cargo.folds[cell.fold]))
-            self._cargo, started = cell.cargo, time.perf_counter()
-            while isinstance(news := self._receive(started), TrialsSoFar):
-                on_trials(Report(cell.key, news))
-            assert news is not None
-            if isinstance(news, Failure) and (cell.lane.device == "cuda" or "MemoryError" in news.reason):
+            if self._process is None or self._process.poll() is not None or self.key != cell.worker_key:
+                self._start(cell.worker_key)
+            self._connection.send((cell, None if cell.data_digest == self._data_digest else data.inputs))
+            self._connection.send_bytes(pickle.dumps(data.folds[cell.fold]))
+            self._data_digest = cell.data_digest
+            started = time.perf_counter()
+            while isinstance(message := self._receive(started), TrialsSoFar):
+                on_trials(JobEvent(cell.key, message))
+            assert message is not None
+            on_gpu = cell.worker_key.device == "cuda"
+            if isinstance(message, Failure) and (on_gpu or "MemoryError" in message.reason):
                 # After such a failure the device or the heap may be unusable.
                 self.stop()
-        except (_Stopped, EOFError, ConnectionError) as error:
-            reason = str(error) if isinstance(error, _Stopped) else self._cause_of_death()
-            news = Failure(fold=cell.fold, reason=reason)
+        except (_StoppedError, EOFError, ConnectionError) as error:
+            reason = str(error) if isinstance(error, _StoppedError) else self._cause_of_death()
+            message = Failure(fold=cell.fold, reason=reason)
             self.stop()
-        return Report(cell.key, news, time.perf_counter() - started)
+        return JobEvent(cell.key, message, time.perf_counter() - started)
 
     def stop(self) -> None:
-        """Ends the process. The next cell starts another."""
+        """End the process. The next cell starts another."""
         if self._process is not None:
             self._kill()
             self._connection.close()
             os.close(self._lifeline)
-            self._process, self._resident = None, 0
+            self._process = None
+            self._resident_bytes = 0
 
     def close(self) -> None:
-        """Fails the running cell, if there is one, and all later ones."""
+        """Fail the running cell, if there is one, and all later ones."""
         with self._lock:
             self._is_closed = True
         self._kill()
@@ -97,26 +128,28 @@ class Worker:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def _start(self, lane: Lane) -> None:
+    def _start(self, key: WorkerKey) -> None:
         self.stop()
         with self._lock:
             if self._is_closed:
-                raise _Stopped("the run was stopped")
-            (ours, theirs), (watched, self._lifeline) = socket.socketpair(), os.pipe()
-            self._connection, self.lane, self._cargo = Connection(ours.detach()), lane, ""
+                raise _StoppedError("the run was stopped")
+            ours, theirs = socket.socketpair()
+            watched, self._lifeline = os.pipe()
+            self._connection = Connection(ours.detach())
+            self.key = key
+            self._data_digest = ""
+            arguments = json.dumps([list(map(str, sys.path)), theirs.fileno(), watched])
             with theirs:
                 self._process = subprocess.Popen(
-                    [
-                        sys.executable,
-                        "-P",
-                        "-c",
-                        _START,
-                        json.dumps([list(map(str, sys.path)), theirs.fileno(), watched]),
-                    ],
+                    [sys.executable, "-P", "-c", _START_SCRIPT, arguments],
                     stdin=subprocess.DEVNULL,
                     # What a method prints is progress, not a result.
                     stdout=2,
-                    env={**os.environ, **_ONE_THREAD, **self._environment},
+                    env={
+                        **os.environ,
+                        **dict.fromkeys(_THREAD_VARIABLES, str(key.threads)),
+                        **self._environment,
+                    },
                     pass_fds=(theirs.fileno(), watched),
                     start_new_session=True,
                 )
@@ -128,23 +161,25 @@ class Worker:
         timeout_s = self._limits.timeout_s
         while True:
             if started and timeout_s and time.perf_counter() - started > timeout_s:
-                raise _Stopped(f"not finished after the time-out of {timeout_s:g} s")
+                raise _StoppedError(f"not finished after the time-out of {timeout_s:g} s")
             if self._connection.poll(_WATCH_INTERVAL_S):
-                news: TrialsSoFar | CellOutput | Failure | None = self._connection.recv()
-                return news
+                message: TrialsSoFar | CellOutput | Failure | None = self._connection.recv()
+                return message
             if self._process.poll() is not None:
                 raise EOFError
             self._check_memory(self._process.pid)
 
     def _check_memory(self, pid: int) -> None:
-        """The largest worker gives way, before the system starts to swap or to kill."""
+        """Stop the largest worker before the system starts to swap or to kill."""
         with suppress(psutil.Error):
-            self._resident = psutil.Process(pid).memory_info().rss
-        sizes, machine = [worker._resident for worker in self._crew], psutil.virtual_memory()
-        budget = self._limits.memory_gb * 1e9 if self._limits.memory_gb else 0.85 * usable_memory()
-        is_short = machine.available < min(_LEAST_FREE_SHARE * machine.total, self._resident)
-        if (sum(sizes) > budget or is_short) and self._resident == max(sizes):
-            raise _Stopped(f"it ran out of memory, at {self._resident / 1e9:.1f} GB")
+            self._resident_bytes = psutil.Process(pid).memory_info().rss
+        sizes = [worker._resident_bytes for worker in self._pool]
+        machine = psutil.virtual_memory()
+        limit_gb = self._limits.memory_gb
+        budget = limit_gb * 1e9 if limit_gb else _USUAL_MEMORY_SHARE * usable_memory()
+        is_short = machine.available < min(_LEAST_FREE_SHARE * machine.total, self._resident_bytes)
+        if (sum(sizes) > budget or is_short) and self._resident_bytes == max(sizes):
+            raise _StoppedError(f"it ran out of memory, at {self._resident_bytes / 1e9:.1f} GB")
 
     def _cause_of_death(self) -> str:
         assert self._process
@@ -158,79 +193,80 @@ class Worker:
 
 
 class Schedule:
-    """Deals cells to numbered slots. GPU cells come first, and one at a time, in slot 0.
+    """Deals `cells` to numbered slots. GPU cells come first, and one at a time, in slot 0.
 
     Slot 1 rests until they are done, as a GPU's driver needs a core of its own for its times to be fair.
     """
 
     def __init__(self, cells: Sequence[Cell]) -> None:
-        self._waiting: dict[Lane, deque[Cell]] = defaultdict(deque)
+        self._waiting: dict[WorkerKey, deque[Cell]] = defaultdict(deque)
         for cell in cells:
-            self._waiting[cell.lane].append(cell)
-        self._lanes: dict[int, Lane] = {}
-        self._lock, self._gpu_is_done = threading.Lock(), threading.Event()
-        if all(lane.device != "cuda" for lane in self._waiting):
+            self._waiting[cell.worker_key].append(cell)
+        self._key_of_slot: dict[int, WorkerKey] = {}
+        self._lock = threading.Lock()
+        self._gpu_is_done = threading.Event()
+        if all(key.device != "cuda" for key in self._waiting):
             self._gpu_is_done.set()
 
     def take(self, slot: int) -> Cell | None:
+        """Return the next cell for this `slot`, or None if there is no more work for it."""
         if slot == 1:
             self._gpu_is_done.wait()
         with self._lock:
-            on_gpu = [lane for lane in self._waiting if lane.device == "cuda"]
+            on_gpu = [key for key in self._waiting if key.device == "cuda"]
+            on_cpu = [key for key in self._waiting if key.device != "cuda"]
             if slot == 0 and not on_gpu:
                 self._gpu_is_done.set()
-            open_lanes = (
-                on_gpu if slot == 0 and on_gpu else [lane for lane in self._waiting if lane not in on_gpu]
-            )
-            if not open_lanes:
+            offered = on_gpu if slot == 0 and on_gpu else on_cpu
+            if not offered:
                 return None
-            # Changing lane means a new process.
-            if self._lanes.get(slot) not in open_lanes:
-                busy = Counter(self._lanes.values())
-                self._lanes[slot] = max(
-                    open_lanes, key=lambda lane: len(self._waiting[lane]) / (busy[lane] + 1)
-                )
-            cell = self._waiting[lane := self._lanes[slot]].popleft()
-            if not self._waiting[lane]:
-                del self._waiting[lane]
+            # Another key means a new process, so a slot keeps to its key while it can.
+            if self._key_of_slot.get(slot) not in offered:
+                busy = Counter(self._key_of_slot.values())
+                self._key_of_slot[slot] = max(offered, key=lambda k: (-busy[k], len(self._waiting[k])))
+            key = self._key_of_slot[slot]
+            cell = self._waiting[key].popleft()
+            if not self._waiting[key]:
+                del self._waiting[key]
             return cell
 
     def cancel(self) -> None:
+        """Give out no more cells."""
         with self._lock:
             self._waiting.clear()
         self._gpu_is_done.set()
 
 
-def run_locally(
-    cells: Sequence[Cell], cargoes: Mapping[str, Cargo], jobs: int, limits: Limits
-) -> Generator[Report, None, None]:
-    """Yields news of the cells as it comes. Closing the generator stops every worker."""
-    schedule, reports = Schedule(cells), queue.SimpleQueue[Report | BaseException | None]()
-    crew: list[Worker] = []
+def _run_locally(
+    cells: Sequence[Cell], payloads: Mapping[str, TaskPayload], slots: int, limits: Limits
+) -> Generator[JobEvent, None, None]:
+    schedule = Schedule(cells)
+    events = queue.SimpleQueue[JobEvent | BaseException | None]()
+    pool: list[Worker] = []
 
     def serve(slot: int, worker: Worker) -> None:
         try:
             while cell := schedule.take(slot):
-                reports.put(worker.run(cell, cargoes[cell.cargo], reports.put))
+                events.put(worker.run(cell, payloads[cell.data_digest], events.put))
         except BaseException as error:
-            reports.put(error)
+            events.put(error)
         finally:
             worker.stop()
-            reports.put(None)
+            events.put(None)
 
-    slots = range(min(jobs, len(cells)))
     threads = [
-        threading.Thread(target=serve, args=(slot, Worker(crew, limits)), daemon=True) for slot in slots
+        threading.Thread(target=serve, args=(slot, Worker(pool, limits)), daemon=True)
+        for slot in range(min(slots, len(cells)))
     ]
     try:
         for thread in threads:
             thread.start()
         for _ in threads:
-            while report := reports.get():
-                if isinstance(report, BaseException):
-                    raise report
-                yield report
+            while event := events.get():
+                if isinstance(event, BaseException):
+                    raise event
+                yield event
     finally:
         schedule.cancel()
-        for worker in crew:
+        for worker in pool:
             worker.close()

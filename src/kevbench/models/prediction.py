@@ -18,7 +18,6 @@ from kevbench.io.tables.passthrough import rename_collisions, with_room_for_gaps
 from kevbench.models.storage import Model, ModelCard
 from kevbench.models.table_reader import read_model_table
 from kevbench.protocol.folds import Part
-from kevbench.protocol.learners import Clusterer
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import find
 from kevbench.specs.imports import load_object
@@ -30,8 +29,11 @@ _MOST_OBJECTS_LISTED = 100
 
 
 class Predictor:
+    """Applies a `model` to files. `own_tasks` vouch for a user's reader, and `options` go to the reader."""
+
     def __init__(self, model: Model, own_tasks: Sequence[TaskSpec], options: Mapping[str, Scalar]) -> None:
-        self.card, self.learner = model.card, model.learner
+        self.card = model.card
+        self.learner = model.learner
         hooks = _own_hooks(self.card)
         task = None if hooks else _task_with_code(self.card, own_tasks)
         self.settings = task.resolve({}) | self.card.settings if task else self.card.settings
@@ -41,6 +43,7 @@ class Predictor:
         self.options = _reader_options(self.reader, options)
 
     def predict(self, paths: Sequence[Path]) -> Prediction:
+        """Return the rows of the files at `paths` with their predictions, notes and figures."""
         whole = self._predict_files(expanded(paths) if self.card.own_data and self.reader else paths)
         return (
             replace(whole, figures={**whole.figures, **self.overview(whole.table)})
@@ -52,7 +55,8 @@ class Predictor:
         """With several files, the table, the notes and the figures' names say which each is from."""
         if len(paths) == 1:
             return self._predict_file(paths[0])
-        tables, notes = [], []
+        tables = []
+        notes = []
         figures: dict[str, Any] = {}
         for number, path in enumerate(paths, 1):
             try:
@@ -64,7 +68,7 @@ class Predictor:
                 raise InputError(
                     f"{path} has two columns of one name. Rename one, or predict this file alone."
                 )
-            table = _making_way(with_room_for_gaps(part.table), ["file"])
+            table = _renamed_beside(with_room_for_gaps(part.table), ["file"])
             tables.append(pd.concat([pd.Series(str(path), table.index, name="file"), table], axis=1))
             notes += [f"{path}: {note}" for note in part.notes]
             figures |= {f"{number}-{name}": figure for name, figure in part.figures.items()}
@@ -86,13 +90,14 @@ class Predictor:
         except ValueError as error:
             with error_context(path):
                 raise error if isinstance(error, InputError) else InputError(str(error)) from None
-        carried, table = read.carried.reset_index(drop=True), ours.table
+        carried = read.carried.reset_index(drop=True)
+        table = ours.table
         if read.predicted_rows is not None:
             table = table.set_axis(read.predicted_rows).reindex(carried.index)
             if "cluster" in table:
                 table["cluster"] = table["cluster"].fillna(-1).astype(int)
         if carried.shape[1]:
-            table = pd.concat([_making_way(carried, list(table)), table], axis=1)
+            table = pd.concat([_renamed_beside(carried, list(table)), table], axis=1)
         table.attrs = carried.attrs
         return Prediction(table, [*read.notes, *judged, *ours.notes], ours.figures)
 
@@ -108,8 +113,6 @@ class Predictor:
                 )
             samples["cluster_count"] = read.cluster_count
         part = Part(self._model_inputs(read.inputs), samples)
-        if isinstance(self.learner, Clusterer):
-            self.learner.fit(part)
         return self.learner.predict(part)
 
     def _model_inputs(self, inputs: Inputs) -> Inputs:
@@ -174,5 +177,5 @@ def _reader_options(reader: Callable[..., Any] | None, given: Mapping[str, Scala
     return options
 
 
-def _making_way(theirs: pd.DataFrame, our_names: list[str]) -> pd.DataFrame:
+def _renamed_beside(theirs: pd.DataFrame, our_names: list[str]) -> pd.DataFrame:
     return rename_collisions(theirs, our_names, "input_{}".format)

@@ -1,6 +1,8 @@
 """A model folder: `model.json`, and the estimator in skops's format, which holds data and no code."""
 
+import copy
 import json
+import sys
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from pydantic import Field, ValidationError
 from kevbench.errors import InputError
 from kevbench.io.atomic import write_bytes, write_text
 from kevbench.protocol.learners import Classifier, Clusterer, Learner
+from kevbench.protocol.pinned import local_paths
 from kevbench.specs.base import ImportPath, Kind, Settings
 from kevbench.specs.catalogue import builtins
 from kevbench.specs.imports import load_object, module_origin
@@ -21,10 +24,14 @@ from kevbench.specs.method import MethodSpec
 from kevbench.store.digests import digest_of_file
 from kevbench.store.records import Record
 
-FORMAT = 1
-_CARD, _ESTIMATOR = "model.json", "estimator.skops"
+FORMAT = 2
+_CARD = "model.json"
+_ESTIMATOR = "estimator.skops"
 _RECORDED_PACKAGES = ("kevbench", "numpy", "scikit-learn", "skops", "xgboost")
-_LIBRARY_TYPES = (
+_TENSOR_TYPES = frozenset({"kevbench.models.tensors.StoredDtype", "kevbench.models.tensors.StoredTensor"})
+_KNOWN_TYPES = (
+    "collections.OrderedDict",
+    "kevbench.protocol.preprocessing.PowerOfTenScaler",
     "joblib.memory.Memory",
     "numpy.dtype",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
@@ -38,6 +45,8 @@ _LIBRARY_TYPES = (
 
 
 class ModelCard(Record):
+    """What a model was fitted to and how, as its `model.json` holds it."""
+
     format: int = FORMAT
     task: str
     own_task: bool
@@ -45,6 +54,10 @@ class ModelCard(Record):
     """Whether predicting needs the task's reader or features."""
     own_data: bool = False
     units: dict[str, str] = Field(default_factory=dict)
+    placeholders: dict[str, list[float]] | None = None
+    """The values that stood for a gap in each column of the training table. Format 1 has no record."""
+    ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """The lowest and the highest training value of each column of numbers."""
     hooks: dict[str, ImportPath] = Field(default_factory=dict)
     """For a user's own data, the reader and features, which need no trust if they are kevbench's."""
     categories: dict[str, list[str]] = Field(default_factory=dict)
@@ -61,6 +74,7 @@ class ModelCard(Record):
     features: list[str] | None
     """The task's features that the estimator takes, or None if it takes the inputs as they are."""
     cluster_count_parameter: str | None
+    supervised: bool = False
     versions: dict[str, str] = Field(
         default_factory=lambda: {p: metadata.version(p) for p in _RECORDED_PACKAGES}
     )
@@ -69,11 +83,14 @@ class ModelCard(Record):
 
 @dataclass(frozen=True)
 class Model:
+    """A fitted learner with its card."""
+
     card: ModelCard
     learner: Learner
 
 
 def check_destination(folder: Path) -> None:
+    """Refuse to write a model into a `folder` that holds anything else."""
     if folder.exists() and not (
         folder.is_dir() and ((folder / _CARD).is_file() or not any(folder.iterdir()))
     ):
@@ -81,10 +98,14 @@ def check_destination(folder: Path) -> None:
 
 
 def save_model(model: Model, folder: Path) -> None:
+    """Write `model` into `folder`, as data only."""
+    parts = [model.learner.estimator, model.learner.preprocessor]
     try:
-        content = skops.io.dumps(
-            [model.learner.estimator, model.learner.preprocessor], compression=zipfile.ZIP_DEFLATED
-        )
+        if "torch" in sys.modules:
+            from kevbench.models.tensors import without_tensors
+
+            parts = without_tensors(parts)
+        content = skops.io.dumps(parts, compression=zipfile.ZIP_DEFLATED)
     except Exception as error:
         raise InputError(
             f"Method {model.card.method} cannot be saved without pickling code: {error}"
@@ -95,27 +116,47 @@ def save_model(model: Model, folder: Path) -> None:
 
 
 def load_model(folder: Path, own_methods: Sequence[MethodSpec] = (), own_types: Sequence[str] = ()) -> Model:
-    """Builds only types on a fixed list, and those that the caller vouches for."""
-    card, file = _read_card(folder), folder / _ESTIMATOR
+    """Return the model in `folder`. It may hold only known types, and those that the caller vouches for.
+
+    Each of `own_methods` vouches for its estimator, the modules beside its TOML and PyTorch's layers.
+    """
+    card = _read_card(folder)
+    file = folder / _ESTIMATOR
     if not file.is_file() or digest_of_file(file) != card.estimator_digest:
         raise InputError(
             f"{file} is missing or damaged. Copy the whole folder again, or fit the model again."
         )
-    own_methods = [form for method in own_methods for form in method.forms()]
-    for method in own_methods:
-        load_object(method.estimator, method.folder)
+    methods = [form for method in (*builtins(MethodSpec), *own_methods) for form in method.forms()]
+    fitted = next((method for method in methods if method.name == card.method), None)
+    if fitted and (reason := fitted.unavailable()):
+        raise InputError(f"{folder} is a model of {card.method}, and {reason}.")
+    for method in methods:
+        if method.folder:
+            load_object(method.estimator, method.folder)
     held = skops.io.get_untrusted_types(file=file)
-    known = {*_LIBRARY_TYPES, *own_types}
-    methods = [*(form for method in builtins(MethodSpec) for form in method.forms()), *own_methods]
-    if refused := [name for name in held if name not in known and not any(_is_of(name, m) for m in methods)]:
+    if refused := _refused_types(held, methods, own_types):
         raise InputError(
             f"{folder} holds types that kevbench does not know: {', '.join(refused)}. If you trust it, "
             "add --trust with the TOML of your method, and --trust with each type that is still refused."
         )
-    estimator, preprocessor = skops.io.load(file, trusted=held)
+    parts = skops.io.load(file, trusted=held)
+    estimator, preprocessor = copy.deepcopy(parts) if _TENSOR_TYPES.intersection(held) else parts
+    # The paths of pinned files are those of the machine that fitted the model.
+    for name, path in local_paths(fitted).items() if fitted else ():
+        setattr(estimator, name, str(path))
     if card.kind == "cluster":
-        return Model(card, Clusterer(estimator, preprocessor, card.cluster_count_parameter))
+        return Model(card, Clusterer(estimator, preprocessor, card.cluster_count_parameter, card.supervised))
     return Model(card, Classifier(estimator, preprocessor, card.classes))
+
+
+def _refused_types(held: Sequence[str], methods: Sequence[MethodSpec], own_types: Sequence[str]) -> list[str]:
+    known = {*_KNOWN_TYPES, *_TENSOR_TYPES, *own_types}
+    refused = [name for name in held if name not in known and not any(_is_of(name, m) for m in methods)]
+    if any(name.startswith("torch.") for name in refused):
+        from kevbench.models.tensors import is_safe_torch_type
+
+        return [name for name in refused if not is_safe_torch_type(name)]
+    return refused
 
 
 def _read_card(folder: Path) -> ModelCard:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from kevbench.protocol.folds import Part
 from kevbench.protocol.learners import Classifier, Learner
+from kevbench.protocol.preprocessing import PowerOfTenScaler
 from kevbench.signal.arrays import FloatArray
 from kevbench.store.records import Explanation
 
@@ -14,12 +15,15 @@ _ROWS, _DRAWS = 24, 16
 
 
 def explain(learner: Learner, train: Part, test: Part) -> Explanation | None:
+    """Return what a `learner` fitted to `train` relies on in `test`, or None if it has no importances."""
     importances = getattr(learner.estimator, "feature_importances_", None)
     if not (isinstance(learner, Classifier) and hasattr(learner.estimator, "predict_proba")):
         return None
-    if importances is None or not isinstance(train.inputs, pd.DataFrame) or learner.preprocessor:
+    keeps_columns = learner.preprocessor is None or isinstance(learner.preprocessor, PowerOfTenScaler)
+    if importances is None or not (isinstance(train.inputs, pd.DataFrame) and keeps_columns):
         return None
-    columns, random = list(train.inputs), np.random.default_rng(0)
+    columns = list(train.inputs)
+    random = np.random.default_rng(0)
 
     def predict(values: FloatArray) -> FloatArray:
         part = Part(pd.DataFrame(values, columns=columns), pd.DataFrame({"group": np.arange(len(values))}))

@@ -22,9 +22,11 @@ class Part:
     """Opaque `group` and `episode` codes, `cluster_count` if it is given and, only to train on, the truth."""
 
     def subset(self, rows: IndexArray) -> "Part":
+        """Return the samples at these `rows`."""
         return Part(take(self.inputs, rows), rows_of(self.samples, rows))
 
     def unlabelled(self) -> "Part":
+        """Return the same samples without their truth."""
         return Part(self.inputs, _without_truth(self.samples))
 
 
@@ -38,6 +40,7 @@ class Fold:
     test_samples: pd.DataFrame
 
     def parts(self, inputs: Inputs) -> tuple[Part, Part]:
+        """Return the training part and the test part of the task's `inputs`."""
         return (
             Part(take(inputs, self.train_rows), self.train_samples),
             Part(take(inputs, self.test_rows), self.test_samples),
@@ -51,6 +54,7 @@ class Folds:
     kind: Kind
     samples: pd.DataFrame
     numbers: IndexArray
+    """The fold in which each sample is tested, or -1 if it is only trained on."""
     is_trained_on: BoolArray
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""Gives every estimator one interface, and checks what it returns."""
+"""Gives every estimator one interface, and checks that it keeps to the contract."""
 
 import copy
 import inspect
@@ -12,8 +12,13 @@ from numpy.typing import NDArray
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from kevbench.dataset import Inputs, take
+from kevbench.protocol.contract import ClassifierProtocol, ClustererProtocol
 from kevbench.protocol.folds import Part
-from kevbench.signal.arrays import FloatArray
+from kevbench.signal.arrays import FloatArray, IndexArray
+
+Columns = dict[str, NDArray[Any]]
+
+_COLUMN_OF_PARAMETER = {"groups": "group", "episodes": "episode"}
 
 
 class BadOutputError(ValueError):
@@ -22,111 +27,144 @@ class BadOutputError(ValueError):
 
 @dataclass
 class Classifier:
-    """The estimator gets the classes as numbers from 0, in sorted order."""
+    """A classifier with its preprocessing. The estimator gets the classes as numbers from 0."""
 
-    estimator: Any
+    estimator: ClassifierProtocol
     preprocessor: Any
     classes: list[str] = field(default_factory=list)
 
     def fit(self, part: Part) -> None:
+        """Fit the preprocessing and the estimator to the labelled samples of `part`."""
         codes, classes = pd.factorize(part.samples["label"], sort=True)
         self.classes = list(classes)
         # The copy keeps an estimator that works in place from spoiling later trials.
         inputs = self.preprocessor.fit_transform(part.inputs) if self.preprocessor else part.inputs.copy()
-        self._call("fit", part, inputs, codes)
+        _call(self.estimator, "fit", part.samples, inputs, codes)
 
     def predict(self, part: Part) -> pd.DataFrame:
-        """`label` and, if the estimator gives them, `p_<class>`."""
+        """Return the `label` of each sample of `part` and, if the estimator gives them, `p_<class>`."""
         inputs = self.preprocessor.transform(part.inputs) if self.preprocessor else part.inputs.copy()
-        rows, names = len(part.samples), np.array(self.classes, object)
+        count = len(part.samples)
+        names = np.array(self.classes, object)
         if not hasattr(self.estimator, "predict_proba"):
-            codes = _checked(self._call("predict", part, inputs), (rows,), "predict")
+            codes = _checked(_call(self.estimator, "predict", part.samples, inputs), (count,), "predict")
             if not np.isin(codes, np.arange(len(names))).all():
                 raise BadOutputError("predict returned a class that was not in the y given to fit.")
             return pd.DataFrame({"label": names[codes.astype(int)]})
         order = np.asarray(getattr(self.estimator, "classes_", range(len(names))), int)
-        given = _checked(self._call("predict_proba", part, inputs), (rows, len(order)), "predict_proba")
-        if given.min() < 0 or not np.allclose(given.sum(axis=1), 1, atol=1e-3):
-            raise BadOutputError("predict_proba returned a row that is negative or does not add up to 1.")
-        probabilities = np.zeros((rows, len(names)))
-        probabilities[:, order] = given
+        given = _call(self.estimator, "predict_proba", part.samples, inputs)
+        probabilities = np.zeros((count, len(names)))
+        probabilities[:, order] = _checked_probabilities(given, (count, len(order)), "predict_proba")
         columns = {f"p_{name}": values for name, values in zip(names, probabilities.T, strict=True)}
         return pd.DataFrame({"label": names[probabilities.argmax(axis=1)], **columns}, copy=False)
 
     @property
     def device(self) -> str:
+        """The device that the estimator says it ran on."""
         return str(getattr(self.estimator, "device_", getattr(self.estimator, "device", "cpu")))
-
-    def _call(self, name: str, part: Part, *arguments: Any) -> Any:
-        method = getattr(self.estimator, name)
-        is_routed = get_routing_for_object(self.estimator).consumes(name, ["groups"])
-        if is_routed or "groups" in inspect.signature(method).parameters:
-            return method(*arguments, groups=part.samples["group"].to_numpy())
-        return method(*arguments)
 
 
 @dataclass
 class Clusterer:
-    """Clusters each episode by itself, with a fresh copy of the estimator."""
+    """A clusterer with its preprocessing. Each episode is clustered by a fresh copy of both."""
 
-    estimator: Any
+    estimator: ClustererProtocol
     preprocessor: Any
     count_parameter: str | None
+    supervised: bool = False
     device: str = "cpu"
-    _table: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def fit(self, part: Part) -> None:
-        size, counts = len(part.samples), part.samples.get("cluster_count")
-        columns: dict[str, NDArray[Any]] = {"cluster": np.full(size, -1)}
-        for rows in part.samples.groupby("episode").indices.values():
-            found = self._cluster(
-                take(part.inputs, rows), None if counts is None else int(counts.iloc[rows[0]])
-            )
-            for name, values in found.items():
-                if name not in columns:
-                    columns[name] = np.full(size, np.nan, values.dtype)
-                columns[name][rows] = values
-        self._table = pd.DataFrame(columns)
+        """Train a supervised clusterer on the labelled samples of `part`. Any other sees no labels."""
+        if not self.supervised:
+            return
+        inputs, samples = part.inputs, part.samples
+        if self.preprocessor:
+            episodes = _episodes(part)
+            pieces = [self._preprocessed(take(inputs, rows)) for rows in episodes]
+            is_table = isinstance(pieces[0], pd.DataFrame)
+            inputs = pd.concat(pieces) if is_table else np.concatenate(pieces)
+            samples = samples.take(np.concatenate(episodes))
+        labelled = np.flatnonzero(samples["label"].notna())
+        samples = samples.take(labelled)
+        _call(self.estimator, "fit", samples, take(inputs, labelled), samples["label"].to_numpy(object))
 
     def predict(self, part: Part) -> pd.DataFrame:
-        """For the part that was fitted: `cluster` (-1 is noise), and maybe its `label` and `statistic`."""
-        return self._table
+        """Return each sample's `cluster` (-1 is noise) and, if given, `label`, `statistic`, `p_<class>`."""
+        size = len(part.samples)
+        counts = part.samples.get("cluster_count")
+        columns: Columns = {"cluster": np.full(size, -1)}
+        for rows in _episodes(part):
+            count = None if counts is None else int(counts.iloc[rows[0]])
+            for name, values in self._cluster(take(part.inputs, rows), count).items():
+                if name not in columns:
+                    columns[name] = np.full(size, 0 if name.startswith("p_") else np.nan, values.dtype)
+                columns[name][rows] = values
+        return pd.DataFrame(columns)
 
-    def _cluster(self, inputs: Inputs, count: int | None) -> dict[str, NDArray[Any]]:
+    def _preprocessed(self, inputs: Inputs) -> Any:
+        if not self.preprocessor:
+            return inputs
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "n_quantiles")
+            return copy.deepcopy(self.preprocessor).fit_transform(inputs)
+
+    def _cluster(self, inputs: Inputs, count: int | None) -> Columns:
         estimator = copy.deepcopy(self.estimator)
         if self.count_parameter and count is not None:
             estimator.set_params(**{self.count_parameter: count})
-        if self.preprocessor:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "n_quantiles")
-                inputs = copy.deepcopy(self.preprocessor).fit_transform(inputs)
-        given = _checked(estimator.fit_predict(inputs), (len(inputs),), "fit_predict")
-        if (given % 1).any():
-            raise BadOutputError("fit_predict returned a cluster number that is not whole.")
+        hook = "predict" if self.supervised else "fit_predict"
+        given = np.asarray(getattr(estimator, hook)(self._preprocessed(inputs)))
         self.device = str(getattr(estimator, "device_", "cpu"))
-        clusters = given.astype(np.intp).clip(-1)
-        found: dict[str, NDArray[Any]] = {"cluster": clusters}
-        for column, attribute, kind in (
-            ("label", "cluster_names_", object),
-            ("statistic", "cluster_scores_", float),
-        ):
-            if hasattr(estimator, attribute):
-                values = getattr(estimator, attribute)
-                by_cluster = dict(values.items() if hasattr(values, "items") else enumerate(values))
-                numbers, places = np.unique(clusters, return_inverse=True)
-                own = np.array([by_cluster.get(number, np.nan) for number in numbers.tolist()], kind)
-                if (pd.isna(own) if kind is object else ~np.isfinite(own))[numbers >= 0].any():
-                    raise BadOutputError(f"{attribute} needs one value for each cluster.")
-                found[column] = own[places]
-        return found
+        found: Columns = {}
+        if self.supervised and given.dtype.kind in "OU":
+            found["label"] = given.astype(object)
+            given = pd.factorize(given, sort=True)[0]
+        numbers = _checked(given, (len(inputs),), hook)
+        if (numbers % 1).any():
+            raise BadOutputError(f"{hook} returned a cluster number that is not whole.")
+        clusters = numbers.astype(np.intp).clip(-1)
+        return {"cluster": clusters} | found | _optional_columns(estimator, clusters)
 
 
 Learner = Classifier | Clusterer
 
 
-def learns_from(learner: Learner, train: Part, test: Part) -> Part:
-    """A classifier is fitted to the training part; a clusterer to the unlabelled samples that it clusters."""
-    return train if isinstance(learner, Classifier) else test
+def _episodes(part: Part) -> list[IndexArray]:
+    return list(part.samples.groupby("episode").indices.values())
+
+
+def _call(estimator: object, name: str, samples: pd.DataFrame, *arguments: Any) -> Any:
+    """Call a method of the estimator, with the groups and episodes if it asks for them."""
+    method = getattr(estimator, name)
+    offered = [parameter for parameter, column in _COLUMN_OF_PARAMETER.items() if column in samples]
+    wanted = set(get_routing_for_object(estimator).consumes(name, offered))
+    wanted |= set(offered) & set(inspect.signature(method).parameters)
+    return method(*arguments, **{each: samples[_COLUMN_OF_PARAMETER[each]].to_numpy() for each in wanted})
+
+
+def _optional_columns(estimator: ClustererProtocol, clusters: IndexArray) -> Columns:
+    columns: Columns = {}
+    if hasattr(estimator, "cluster_names_"):
+        columns["label"] = _by_sample(estimator.cluster_names_, clusters, object, "cluster_names_")
+    if hasattr(estimator, "cluster_scores_"):
+        columns["statistic"] = _by_sample(estimator.cluster_scores_, clusters, float, "cluster_scores_")
+        if not np.isfinite(columns["statistic"][clusters >= 0]).all():
+            raise BadOutputError("cluster_scores_ holds NaN or infinity.")
+    if hasattr(estimator, "probabilities_"):
+        table = pd.DataFrame(estimator.probabilities_)
+        values = _checked_probabilities(table, (len(clusters), table.shape[1]), "probabilities_")
+        columns |= {f"p_{name}": column for name, column in zip(table.columns, values.T, strict=True)}
+    return columns
+
+
+def _by_sample(values: Any, clusters: IndexArray, dtype: type, source: str) -> NDArray[Any]:
+    """Spread one value for each cluster over the samples. Noise gets NaN."""
+    by_cluster = dict(values.items() if hasattr(values, "items") else enumerate(values))
+    numbers, places = np.unique(clusters, return_inverse=True)
+    if set(numbers.tolist()) - {-1} - by_cluster.keys():
+        raise BadOutputError(f"{source} needs one value for each cluster.")
+    return np.array([by_cluster.get(number, np.nan) for number in numbers.tolist()], dtype)[places]
 
 
 def _checked(output: Any, shape: tuple[int, ...], source: str) -> FloatArray:
@@ -135,4 +173,11 @@ def _checked(output: Any, shape: tuple[int, ...], source: str) -> FloatArray:
         raise BadOutputError(f"{source} returned an array of shape {values.shape}, not {shape}.")
     if not np.isfinite(values).all():
         raise BadOutputError(f"{source} returned NaN or infinity.")
+    return values
+
+
+def _checked_probabilities(output: Any, shape: tuple[int, int], source: str) -> FloatArray:
+    values = _checked(output, shape, source)
+    if values.min() < 0 or not np.allclose(values.sum(axis=1), 1, atol=1e-3):
+        raise BadOutputError(f"{source} returned a row that is negative or does not add up to 1.")
     return values

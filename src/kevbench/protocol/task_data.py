@@ -10,8 +10,8 @@ import pandas as pd
 from kevbench.dataset import LINK_PREFIX, POSITION, Dataset, Inputs, one_hot
 from kevbench.errors import InputError
 from kevbench.evaluation.splits import assign_folds
-from kevbench.io.download import fetch
 from kevbench.protocol.folds import Folds, Part
+from kevbench.protocol.pinned import local_paths
 from kevbench.signal.arrays import IndexArray
 from kevbench.specs.base import Settings
 from kevbench.specs.imports import load_object
@@ -21,52 +21,62 @@ from kevbench.store.digests import digest_of, digest_of_data
 
 
 class TaskData:
+    """A `task` built with these `settings`: its `inputs`, its `samples` and their folds."""
+
     def __init__(self, task: TaskSpec, settings: Settings) -> None:
         self.task = task
         self.settings = settings
         self.grouped = settings.get("split") != "random"
-        files = {name: fetch(file) for name, file in task.files.items()}
-        if task.data:
-            files["data"] = ((task.folder or Path()) / Path(task.data.file).expanduser()).resolve()
-        dataset = load_object(task.builder, task.folder)(
-            dict(settings), files, *([task.data] if task.data else [])
-        )
-        if not isinstance(dataset, Dataset):
-            raise InputError(
-                f"{task.builder} must return a kevbench.Dataset, not a {type(dataset).__name__}."
-            )
-        self.inputs, self.notes = dataset.inputs, dataset.notes
+        dataset = _build(task, settings)
+        self.inputs = dataset.inputs
+        self.notes = dataset.notes
         self.samples = self._sample_table(dataset)
-        """Metadata, truth and `fold`, one row a sample."""
+        """Metadata, truth and `fold`, one row a sample. The fold is -1 for one that is only trained on."""
         self.fold_count = int(self.samples["fold"].max()) + 1
 
     @cached_property
+    def tested_samples(self) -> pd.DataFrame:
+        """The rows of `samples` that get a prediction and are scored."""
+        return self.samples[self.samples["fold"] >= 0].reset_index(drop=True)
+
+    @cached_property
     def digest(self) -> str:
+        """Changes with the raw inputs, the labels and the folds."""
         return digest_of([digest_of_data(self.inputs), digest_of_data(self.samples)])
 
     @cached_property
     def features(self) -> Inputs:
+        """The table that methods see unless they ask for raw inputs."""
         if self.task.features is None:
             return one_hot(self.inputs)
         return load_object(self.task.features, self.task.folder)(self.inputs, self.settings)
 
     @cached_property
-    def _features_digest(self) -> str:
+    def features_digest(self) -> str:
+        """Changes with anything that a table method would see, or be scored against."""
         return digest_of([self.digest, digest_of_data(self.features)])
 
     def inputs_for(self, method: MethodSpec) -> Inputs:
-        return self.inputs if method.track else self.features
+        """Return what `method` is given: the table of features, or the raw inputs of its kind."""
+        if method.takes_features:
+            return self.features
+        if method.inputs == "windows" and isinstance(self.inputs, pd.DataFrame):
+            raise InputError(f"{method.name} takes windows, but the samples of {self.task.name} are rows.")
+        return self.inputs
 
     def digest_for(self, method: MethodSpec) -> str:
         """Changes with anything that `method` would see, or be scored against."""
-        return self.digest if method.track else self._features_digest
+        return self.features_digest if method.takes_features else self.digest
 
     def whole(self, method: MethodSpec) -> Part:
-        whole, is_used = Part(self.inputs_for(method), self.folds.samples), self.folds.is_trained_on
+        """Return all the samples that `method` may be trained on."""
+        whole = Part(self.inputs_for(method), self.folds.samples)
+        is_used = self.folds.is_trained_on
         return whole if is_used.all() else whole.subset(np.flatnonzero(is_used))
 
     @cached_property
     def folds(self) -> Folds:
+        """The outer folds, with nothing in them that names a sample or a group."""
         for_audit = [name for name in self.samples if name in POSITION or name.startswith(LINK_PREFIX)]
         samples = self.samples.drop(columns=["id", "fold", *for_audit])
         samples = samples.assign(
@@ -89,12 +99,35 @@ class TaskData:
                 raise InputError(f"Task {self.task.name} has an episode that lies in two groups.")
         elif unlabelled := samples["label"].isna().sum():
             raise InputError(f"Task {self.task.name} has {unlabelled} samples with no label. Leave them out.")
+        if "train_only" in samples:
+            is_train_only = samples.pop("train_only").astype(bool)
+            if self.grouped:
+                return samples.assign(fold=self._fixed_split(samples["group"], is_train_only))
         if "fold" not in samples or not self.grouped:
             return samples.assign(fold=assign_folds(samples, self.task.kind, self.task.folds, self.grouped))
         folds, names = pd.factorize(samples["fold"], sort=True)
         if len(names) < 2 or folds.min() < 0 or samples.groupby("group")["fold"].nunique().max() > 1:
             raise InputError(f"Task {self.task.name} needs two folds or more, with each group wholly in one.")
         return samples.assign(fold=folds)
+
+    def _fixed_split(self, groups: pd.Series, is_train_only: pd.Series) -> IndexArray:
+        if is_train_only.nunique() < 2 or is_train_only.groupby(groups).nunique().max() > 1:
+            raise InputError(
+                f"Task {self.task.name} needs samples on both sides of 'train_only', with each group "
+                "wholly on one."
+            )
+        return np.where(is_train_only, -1, 0)
+
+
+def _build(task: TaskSpec, settings: Settings) -> Dataset:
+    files = local_paths(task)
+    if task.data:
+        files["data"] = ((task.folder or Path()) / Path(task.data.file).expanduser()).resolve()
+    source = task.data or task.table
+    dataset = load_object(task.builder, task.folder)(dict(settings), files, *([source] if source else []))
+    if not isinstance(dataset, Dataset):
+        raise InputError(f"{task.builder} must return a kevbench.Dataset, not a {type(dataset).__name__}.")
+    return dataset
 
 
 def _opaque(names: pd.Series) -> IndexArray:

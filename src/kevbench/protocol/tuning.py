@@ -10,28 +10,28 @@ import optuna
 import pandas as pd
 from optuna.trial import TrialState
 
-from kevbench.errors import InputError
+from kevbench.errors import InputError, describe_error
 from kevbench.evaluation.scorer import load_scorer
 from kevbench.evaluation.splits import assign_folds, even_sample
 from kevbench.protocol.factory import EstimatorFactory
 from kevbench.protocol.folds import Part
-from kevbench.protocol.learners import Learner, learns_from
+from kevbench.protocol.learners import Learner
 from kevbench.specs.method import Parameters, Range, Stages
 from kevbench.specs.task import TaskSpec
 from kevbench.store.digests import digest_of
-from kevbench.store.records import Trial, describe_error
+from kevbench.store.records import Trial
 
 _RANDOM_TRIALS = 6
 _UNPRUNED_TRIALS = 2
 
 
-class TuningError(RuntimeError):
+class TuningError(ValueError):
     """No trial gave a score."""
 
 
 def tune(
     task: TaskSpec,
-    recipe: EstimatorFactory,
+    factory: EstimatorFactory,
     train: Part,
     grouped: bool,
     trials: int,
@@ -42,11 +42,10 @@ def tune(
 
     The `earlier` trials of an interrupted study are replayed as the sampler asks for them again.
     """
-    if not trials:
-        return recipe.defaults, []
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        search, history = _Search(task, recipe, train, grouped, earlier), []
+        search = _Search(task, factory, train, grouped, earlier)
+        history = []
         for _ in range(trials):
             history.append(search.next_trial())
             on_trial(history[-1])
@@ -58,13 +57,13 @@ def tune(
 
 class _Search:
     def __init__(
-        self, task: TaskSpec, recipe: EstimatorFactory, train: Part, grouped: bool, earlier: Sequence[Trial]
+        self, task: TaskSpec, factory: EstimatorFactory, train: Part, grouped: bool, earlier: Sequence[Trial]
     ) -> None:
-        self.recipe = recipe
+        self.factory = factory
         self.metric = task.tuning_metric or task.primary_metric
         self.scorer = load_scorer(task.scorer, task.folder)
         self.sign = -1 if self.metric in self.scorer.losses else 1
-        if task.tuning_samples and task.kind == "classify" and not recipe.method.track:
+        if task.tuning_samples and task.kind == "classify" and factory.method.takes_features:
             train = train.subset(even_sample(train.samples, task.tuning_samples))
         folds = assign_folds(train.samples, task.kind, task.inner_folds, grouped)
         self.splits = [
@@ -74,7 +73,7 @@ class _Search:
         self.study = optuna.create_study(
             direction="maximize",
             sampler=optuna.samplers.TPESampler(
-                seed=recipe.seed,
+                seed=factory.seed,
                 n_startup_trials=_RANDOM_TRIALS,
                 multivariate=True,
                 group=True,
@@ -86,7 +85,9 @@ class _Search:
         self.earlier = {trial.asked: trial for trial in reversed(earlier)}
 
     def next_trial(self) -> Trial:
-        space, defaults = self.recipe.method.search, self.recipe.defaults
+        """Run, or recall, the trial that the sampler asks for next."""
+        space = self.factory.method.search
+        defaults = self.factory.defaults
         if not self.tried:
             space = {name: r for name, r in space.items() if name in defaults and r.holds(defaults[name])}
             self.study.enqueue_trial({name: defaults[name] for name in space})
@@ -109,9 +110,10 @@ class _Search:
         return trial
 
     def _run(self, asked: optuna.Trial, parameters: Parameters, key: str) -> Trial:
-        self.recipe.seed_global_generators()
+        self.factory.seed_global_generators()
         self.steps: dict[int, float] = {}
-        start, stages = time.perf_counter(), self.recipe.method.stages
+        stages = self.factory.method.stages
+        start = time.perf_counter()
         try:
             outcome = (
                 self._grow(asked, parameters, stages) if stages else self._fold_by_fold(asked, parameters)
@@ -129,7 +131,7 @@ class _Search:
 
     def _fold_by_fold(self, asked: optuna.Trial, parameters: Parameters) -> dict[str, Any]:
         predictions = []
-        for table in self._predictions([self.recipe.learner(parameters) for _ in self.splits]):
+        for table in self._predictions([self.factory.learner(parameters) for _ in self.splits]):
             predictions.append(table)
             if len(self.splits) / 2 <= len(predictions) < len(self.splits):
                 merit = self._merit(predictions)
@@ -138,15 +140,17 @@ class _Search:
         return {"state": "complete", "score": self.sign * self._merit(predictions)}
 
     def _grow(self, asked: optuna.Trial, parameters: Parameters, stages: Stages) -> dict[str, Any]:
-        learners = [self.recipe.learner(parameters | {"warm_start": True}) for _ in self.splits]
-        merit, best_size = -np.inf, 0
+        learners = [self.factory.learner(parameters | {"warm_start": True}) for _ in self.splits]
+        merit = -np.inf
+        best_size = 0
         for size in stages.sizes:
             for learner in learners:
                 learner.estimator.set_params(**{stages.parameter: size})
             grown = self._merit(list(self._predictions(learners)))
             if stages.stop_early and grown < merit:
                 break
-            merit, best_size = grown, size
+            merit = grown
+            best_size = size
             if size != stages.sizes[-1] and self._is_pruned(asked, merit, size):
                 return {"state": "pruned", "score": self.sign * merit}
         chosen = parameters | {stages.parameter: best_size} if stages.stop_early else parameters
@@ -154,7 +158,7 @@ class _Search:
 
     def _predictions(self, learners: list[Learner]) -> Iterator[pd.DataFrame]:
         for learner, (train, validation) in zip(learners, self.splits, strict=True):
-            learner.fit(learns_from(learner, train, validation.unlabelled()))
+            learner.fit(train)
             yield learner.predict(validation.unlabelled())
 
     def _merit(self, predictions: list[pd.DataFrame]) -> float:

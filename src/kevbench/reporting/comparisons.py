@@ -1,31 +1,41 @@
 """Figures across methods: score against time, and the grouped split beside the random one."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from kevbench.evaluation.intervals import Estimate
 from kevbench.plotting import COLOURS, new_figure, plain
+from kevbench.reporting.boards import Board
 from kevbench.reporting.sections import Table, with_interval
-from kevbench.reporting.standings import Board
 
 _MARKERS = "osD^v"
 _MOST_METHODS = 20
-Leak = tuple[str, str, str, Estimate, Estimate]
-"""A board's title, a method, a metric, and its value grouped and at random."""
+
+
+class SplitComparison(NamedTuple):
+    """One method's score on a task's grouped split and on its random one."""
+
+    title: str
+    method: str
+    metric: str
+    grouped: Estimate
+    at_random: Estimate
 
 
 def time_figure(board: Board) -> Figure | None:
-    if not (timed := [result for result in board.results if "fit_s" in result.costs][:_MOST_METHODS]):
+    """Return each method's score on `board` against its time, or None if no time is known."""
+    timed = [row for row in board.rows if "fit_s" in row.costs][:_MOST_METHODS]
+    if not timed:
         return None
-    figure, metric = new_figure(board.title, 8, 4), board.task.primary_metric
+    metric = board.task.primary_metric
+    figure = new_figure(board.title, 8, 4)
     axes = figure.subplots()
-    for place, result in enumerate(timed):
-        score, seconds = (
-            result.estimates[metric],
-            sum(result.costs.get(n, 0) for n in ("tune_s", "fit_s", "predict_s")),
-        )
+    for place, row in enumerate(timed):
+        score = row.estimates[metric]
+        seconds = sum(row.costs.get(name, 0) for name in ("tune_s", "fit_s", "predict_s"))
         axes.errorbar(
             seconds,
             score.value,
@@ -33,7 +43,7 @@ def time_figure(board: Board) -> Figure | None:
             fmt=_MARKERS[place % 5],
             color=COLOURS[place % 7],
             lw=0.8,
-            label=plain(result.entry.method),
+            label=plain(row.name),
         )
     axes.set(
         xscale="log",
@@ -44,39 +54,46 @@ def time_figure(board: Board) -> Figure | None:
     return figure
 
 
-def leaks(boards: Sequence[Board]) -> Iterator[Leak]:
-    by_settings = {(board.task.name, board.settings_text): board for board in boards}
+def leaks(boards: Sequence[Board]) -> Iterator[SplitComparison]:
+    """Yield each method that `boards` hold on both a grouped and a random split."""
+    by_variant = {board.variant: board for board in boards}
     for board in boards:
-        rest = ",".join(part for part in board.settings_text.split(",") if part != "split=random")
-        if rest != board.settings_text and (grouped := by_settings.get((board.task.name, rest))):
-            for result in (result for result in board.results if not result.entry.is_control):
-                twins = [other for other in grouped.results if other.method == result.method]
-                # The one with the same budget, if there is one.
-                for twin in ([t for t in twins if t.entry.trials == result.entry.trials] or twins)[:1]:
-                    metric = (
-                        "row_accuracy" if "row_accuracy" in result.estimates else board.task.primary_metric
-                    )
-                    yield (
-                        grouped.title,
-                        result.method,
-                        metric,
-                        twin.estimates[metric],
-                        result.estimates[metric],
-                    )
+        grouped = by_variant.get(board.variant.without("split"))
+        if grouped is None or grouped is board:
+            continue
+        for row in board.rows:
+            twins = [other for other in grouped.rows if other.entry.method == row.entry.method]
+            if twins and not row.is_control:
+                twin = next((each for each in twins if each.entry.trials == row.entry.trials), twins[0])
+                metric = "row_accuracy" if "row_accuracy" in row.estimates else board.task.primary_metric
+                scores = twin.estimates[metric], row.estimates[metric]
+                yield SplitComparison(grouped.title, row.entry.method, metric, *scores)
 
 
-def leak_table(rows: Sequence[Leak]) -> Table:
-    cells = [[*row[:3], *map(with_interval, row[3:]), f"{row[4].value - row[3].value:+.3f}"] for row in rows]
+def leak_table(rows: Sequence[SplitComparison]) -> Table:
+    """Return these comparisons as a table, with what the random split adds."""
+    cells = [
+        [
+            title,
+            method,
+            metric,
+            with_interval(grouped),
+            with_interval(at_random),
+            f"{at_random.value - grouped.value:+.3f}",
+        ]
+        for title, method, metric, grouped, at_random in rows
+    ]
     return Table(["task", "method", "metric", "grouped", "random", "difference"], cells)
 
 
-def leak_figure(rows: Sequence[Leak]) -> Figure:
+def leak_figure(rows: Sequence[SplitComparison]) -> Figure:
+    """Return these comparisons as a figure, with a line for each."""
     figure = new_figure("What a random split adds to a score", 9, 1.6 + 0.27 * len(rows))
     axes = figure.subplots()
     for side, (name, marker, shift) in enumerate(
         (("grouped: unseen objects", "o", -0.15), ("split at random", "D", 0.15))
     ):
-        scores = [row[4] if side else row[3] for row in rows]
+        scores = [row.at_random if side else row.grouped for row in rows]
         reach = np.hstack([_reach(score) for score in scores])
         axes.errorbar(
             [s.value for s in scores],

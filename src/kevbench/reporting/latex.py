@@ -30,6 +30,7 @@ _NOT_IN_TEX = {
 
 
 def latex(sections: Iterable[Section]) -> str:
+    """Return the first table of each of these `sections` as LaTeX, with its notes as the caption."""
     tables = []
     for part in (part for part in sections if part.tables):
         table = part.tables[0].without(("tune s", "device", "checked", "by"))

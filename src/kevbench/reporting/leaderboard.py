@@ -1,6 +1,7 @@
 """The leaderboard as a data frame, CSV, Markdown and terminal tables."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +14,10 @@ from rich.text import Text
 
 from kevbench.io.atomic import write_text
 from kevbench.io.tables.files import csv_text
+from kevbench.reporting.boards import Board, Row
 from kevbench.reporting.latex import latex
 from kevbench.reporting.sections import Section, Table, best_list_sections, section
-from kevbench.reporting.standings import Board, Result
-from kevbench.store.records import Entry
+from kevbench.store.records import StoredEntry
 
 COLUMNS = ("task", "settings", "method", "metric", "value", "low", "high")
 # An underscore inside a word is plain text in Markdown, and escaping it would only hinder reading.
@@ -28,23 +29,20 @@ ScoreRow = tuple[str, float, float | None, float | None]
 @dataclass(frozen=True, repr=False)
 class Leaderboard:
     boards: list[Board]
-    failed: Sequence[Entry] = ()
+    failed: Sequence[StoredEntry] = ()
     """Entries with a failed cell: from `run`, among those that it was asked for."""
     layout: Sequence[Section] = ()
     """If empty, a section for each board."""
 
     @property
     def scores(self) -> pd.DataFrame:
-        """One row a metric. A method with a failed cell has no scores, only the row `failed_cells`."""
-        rows = []
-        for board in self.boards:
-            variant = (board.task.name, board.settings_text)
-            rows += [(*variant, r.entry.method, *row) for r in board.results for row in score_rows(r)]
-            if board.task.caveat:
-                mark = (f"caveat/{board.task.caveat}", 1, None, None)
-                rows += [(*variant, result.entry.method, *mark) for result in board.results]
-            rows += [(*variant, e.method, "failed_cells", len(e.failures), None, None) for e in board.failed]
-        return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[-3:], float))
+        """The table of `scores.csv`, one row a metric. A failed method has only the row `failed_cells`."""
+        lines = [
+            (board.task.name, board.variant.settings_text, method, *score)
+            for board in self.boards
+            for method, score in _board_scores(board)
+        ]
+        return pd.DataFrame(lines, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[-3:], float))
 
     def csv(self) -> str:
         return csv_text(self.scores)
@@ -78,12 +76,23 @@ class Leaderboard:
     _repr_markdown_ = markdown
 
 
-def score_rows(result: Result) -> Iterator[ScoreRow]:
-    for metric, estimate in result.estimates.items():
+def _board_scores(board: Board) -> Iterator[tuple[str, ScoreRow]]:
+    for row in board.rows:
+        yield from ((row.name, score) for score in score_rows(row))
+        if board.task.caveat:
+            yield row.name, (f"caveat/{board.task.caveat}", 1, None, None)
+    failed_cells = Counter(entry.method for entry in board.failed for _ in entry.failures)
+    for method, count in failed_cells.items():
+        yield method, ("failed_cells", count, None, None)
+
+
+def score_rows(row: Row) -> Iterator[ScoreRow]:
+    """Yield the name, value and interval of each score and cost of `row`, and of each of a few groups."""
+    for metric, estimate in row.estimates.items():
         yield metric, estimate.value, estimate.low, estimate.high
-    for metric, cost in result.costs.items():
+    for metric, cost in row.costs.items():
         yield metric, cost, None, None
-    for group, scores in result.uncertainty.by_group().items():
+    for group, scores in row.uncertainty.by_group().items():
         for metric, value in scores.items():
             yield f"{metric}/{group}", value, None, None
 

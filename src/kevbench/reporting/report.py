@@ -9,19 +9,22 @@ from typing import NamedTuple
 import jinja2
 from matplotlib.figure import Figure
 
+from kevbench.reporting.boards import Board
 from kevbench.reporting.comparisons import leak_figure, leak_table, leaks, time_figure
 from kevbench.reporting.leaderboard import Leaderboard
-from kevbench.reporting.standings import Board
 
 Card = Sequence[tuple[str, str]]
 
 
 class Image(NamedTuple):
+    """A figure as a data URL, with its caption."""
+
     caption: str
     source: str
 
 
 def html(leaderboard: Leaderboard, cards: Mapping[str, Card]) -> str:
+    """Return the report of `leaderboard` as one page, with the data `cards` of its tasks by name."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("kevbench.reporting"),
         autoescape=True,
@@ -29,8 +32,9 @@ def html(leaderboard: Leaderboard, cards: Mapping[str, Card]) -> str:
         trim_blocks=True,
     )
     # Each task's first board has its figures; a sweep would repeat them many times.
-    firsts = {board.task.name: board for board in reversed(leaderboard.boards) if board.results}
-    compared, script = list(leaks(leaderboard.boards)), pages.get_template("sorting.js").render()
+    firsts = {board.task.name: board for board in reversed(leaderboard.boards) if board.rows}
+    compared = list(leaks(leaderboard.boards))
+    script = pages.get_template("sorting.js").render()
     return pages.get_template("report.html").render(
         sections=leaderboard.sections(),
         images={board.title: list(_images(board)) for board in firsts.values()},
@@ -45,8 +49,8 @@ def html(leaderboard: Leaderboard, cards: Mapping[str, Card]) -> str:
 def _images(board: Board) -> Iterator[Image]:
     if figure := time_figure(board):
         yield _image(f"Score against time on {board.title}", figure)
-    best = next((result for result in board.results if not result.entry.is_control), board.results[0])
-    title = f"{best.entry.method} on {board.title}"
+    best = next((row for row in board.rows if not row.is_control), board.rows[0])
+    title = f"{best.name} on {board.title}"
     for name, artifact in best.scorer.artifacts(title).items():
         if isinstance(artifact, Figure):
             yield _image(f"{name.partition('.')[0]}: {title}", artifact)

@@ -1,15 +1,15 @@
-"""Lays a board out as plain text cells, for the terminal, Markdown, HTML and LaTeX alike."""
+"""Lays boards out as plain text cells, for the terminal, Markdown, HTML and LaTeX alike."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kevbench.evaluation.intervals import Estimate
-from kevbench.reporting.standings import Board, Result, title_of
+from kevbench.reporting.boards import Board, Row, title_of
+from kevbench.specs.task import Variant
 from kevbench.store.digests import digest_of_data
-from kevbench.store.records import Entry
 
-_NOTE = (
+_BEST_LIST_NOTE = (
     "Each is the highest lower limit of the 95% interval, so that a short, lucky list does not win. "
     "Picked after seeing the scores, so somewhat optimistic."
 )
@@ -17,176 +17,182 @@ _NOTE = (
 
 @dataclass(frozen=True)
 class Table:
+    """A header and rows of text."""
+
     header: list[str]
     rows: list[list[str]]
     dispensable: tuple[str, ...] = ()
     """Columns to leave out, first to last, on a narrow terminal."""
-
     is_prose: bool = False
 
     def without(self, names: Collection[str]) -> "Table":
+        """Return the table without the columns of these `names`."""
         kept = [place for place, name in enumerate(self.header) if name not in names]
         header, *rows = ([row[place] for place in kept] for row in (self.header, *self.rows))
         return replace(self, header=header, rows=rows)
 
     def fitted(self, width: int) -> "Table":
+        """Return the table with as many dispensable columns left out as `width` characters call for."""
         table = self
         for name in self.dispensable:
-            if (
-                sum(max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True)) - 2
-                > width
-            ):
+            columns = zip(table.header, *table.rows, strict=True)
+            if sum(max(map(len, column)) + 2 for column in columns) - 2 > width:
                 table = table.without([name])
         return table
 
 
 @dataclass(frozen=True)
 class Section:
+    """A heading, then a sentence that gives the verdict, tables, and notes on them."""
+
     title: str
     tables: list[Table]
     notes: list[str]
     level: int = 2
+    verdict: str = ""
 
 
 def section(board: Board) -> Section:
+    """Return the ranking of `board`, with notes on how to read it and on what is not ranked."""
     tables = [_ranking(board)]
     if board.tied is None:
         tables.append(_by_group(board))
-    return Section(board.title, tables, [*_verdict(board), *_problems(board)])
+    return Section(board.title, tables, [*_legend(board), *_problems(board)])
+
+
+def with_interval(estimate: Estimate) -> str:
+    """Return `estimate` as text, like `0.900 (0.850-0.940)`."""
+    interval = "" if estimate.low is None else f" ({estimate.low:.3f}-{estimate.high:.3f})"
+    return f"{estimate.value:.3f}{interval}"
 
 
 def _ranking(board: Board) -> Table:
     primary = board.task.primary_metric
-    shown = (m for result in board.results for m in result.scorer.headline if m in result.estimates)
+    shown = (metric for row in board.rows for metric in row.scorer.headline if metric in row.estimates)
     others = [metric for metric in dict.fromkeys(shown) if metric != primary]
-    rows = [
+    lines = [
         {
-            "method": _name(result.entry) + (" *" if result.entry.method in (board.tied or ()) else ""),
-            f"{primary} (95%)": with_interval(result.estimates[primary]),
-            **{m: f"{result.estimates[m].value:.3f}" if m in result.estimates else "" for m in others},
-            "trials": str(result.entry.trials) if result.cells else "",
-            "tune s": _seconds(result, "tune_s") if result.entry.trials else "",
-            "run s": _seconds(result, "fit_s", "predict_s"),
-            "GPU s": _seconds(result, "gpu_fit_s", "gpu_predict_s"),
-            "device": result.device,
-            "by": result.submission,
-            "checked": result.checked,
+            "method": _marked_name(row) + (" *" if row.name in (board.tied or ()) else ""),
+            f"{primary} (95%)": with_interval(row.estimates[primary]),
+            **{m: f"{row.estimates[m].value:.3f}" if m in row.estimates else "" for m in others},
+            "trials": str(row.entry.trials) if row.cells else "",
+            "tune s": _seconds(row, "tune_s") if row.entry.trials else "",
+            "run s": _seconds(row, "fit_s", "predict_s"),
+            "GPU s": _seconds(row, "gpu_fit_s", "gpu_predict_s"),
+            "device": row.device,
+            "by": row.results[0].submission,
+            "checked": row.checked,
         }
-        for result in board.results
+        for row in board.rows
     ]
-    for status, entries in (("FAILED", board.failed), ("outdated", board.outdated)):
-        rows += [{"method": _name(entry), f"{primary} (95%)": status} for entry in entries]
-    header = [name for name in rows[0] if any(row.get(name) for row in rows)]
-    cells = [[row.get(name, "") for name in header] for row in rows]
+    unranked = {entry.method: "outdated" for entry, _ in board.outdated}
+    unranked |= {entry.method: "FAILED" for entry in board.failed}
+    for method in sorted(unranked.keys() - {row.name for row in board.rows}):
+        lines.append({"method": method, f"{primary} (95%)": unranked[method]})
+    header = [name for name in lines[0] if any(line.get(name) for line in lines)]
     return Table(
         header,
-        cells,
+        [[line.get(name, "") for name in header] for line in lines],
         ("by", "tune s", *(m for m in reversed(others) if m != "f1"), "device", "trials", "checked"),
     )
 
 
 def _by_group(board: Board) -> Table:
-    primary, groups = board.task.primary_metric, board.results[0].scorer.group_names
+    primary = board.task.primary_metric
+    groups = board.rows[0].scorer.group_names
+    lines = []
+    for row in board.rows:
+        scores = row.uncertainty.by_group()
+        lines.append([row.name, *(f"{scores[group][primary]:.3f}" for group in groups)])
+    return Table([f"{primary} by group", *groups], lines)
 
-    def row(result: Result) -> list[str]:
-        scores = result.uncertainty.by_group()
-        return [result.entry.method, *(f"{scores[group][primary]:.3f}" for group in groups)]
 
-    return Table([f"{primary} by group", *groups], [row(result) for result in board.results])
-
-
-def _verdict(board: Board) -> list[str]:
-    if not board.results:
+def _legend(board: Board) -> list[str]:
+    if not board.rows:
         return []
-    groups = board.results[0].scorer.group_count
+    groups = board.rows[0].scorer.group_count
     if board.tied is None:
-        basis = f"With only {groups} groups these are t intervals, and no winner is declared."
+        notes = [f"With only {groups} groups these are t intervals, and no winner is declared."]
     else:
-        basis = f"* is the best, or statistically tied with it (paired bootstrap of {groups} groups)."
-    if not (hardware := " + ".join(sorted({result.hardware for result in board.results if result.cells}))):
-        return [basis]
-    return [basis, f"Times are for one fold on one thread; run is fit plus predict. Hardware: {hardware}."]
+        notes = [f"* is the best, or statistically tied with it (paired bootstrap of {groups} groups)."]
+    if cells := [cell for row in board.rows for cell in row.cells]:
+        counts = sorted({cell.threads for cell in cells})
+        threads = "one thread" if counts == [1] else f"{' or '.join(map(str, counts))} threads"
+        hardware = " + ".join(sorted({cell.hardware for cell in cells}))
+        notes.append(f"Times are for one fold on {threads}; run is fit plus predict. Hardware: {hardware}.")
+    return notes
 
 
 def _problems(board: Board) -> list[str]:
     notes = []
     for entry in board.failed:
         folds = len(entry.cells) + len(entry.failures)
+        name = f"{entry.method} with seed {entry.seed}" if entry.seed else entry.method
         for reason, count in Counter(failure.reason for failure in entry.failures).items():
-            notes.append(f"{entry.method} failed in {count} of {folds} folds: {reason}")
-    for result in board.results:
-        trials = [trial for cell in result.cells for trial in cell.trials]
+            notes.append(f"{name} failed in {count} of {folds} folds: {reason}")
+    for row in board.rows:
+        trials = [trial for cell in row.cells for trial in cell.trials]
         if errors := [trial.error for trial in trials if trial.state == "failed"]:
-            notes.append(
-                f"{result.entry.method} lost {len(errors)} of {len(trials)} trials, the first to {errors[0]}"
-            )
-    return notes + [
-        f"{entry.method} ran on another version of this task. Run it again." for entry in board.outdated
-    ]
+            notes.append(f"{row.name} lost {len(errors)} of {len(trials)} trials, the first to {errors[0]}")
+    for entry, change in board.outdated:
+        notes.append(f"{entry.method} with seed {entry.seed} {change}, so it is not counted. Run it again.")
+    return notes
 
 
-def _name(entry: Entry) -> str:
-    facts = {
-        "control": entry.is_control,
-        "K given": entry.count_given,
-        "paper's": entry.task.track in entry.spec.get("from_paper", ()),
-        "developed on this task": entry.task.name in entry.spec.get("developed_on", ()),
+def _marked_name(row: Row) -> str:
+    spec = row.entry.spec or {}
+    marks = {
+        "control": row.is_control,
+        "K given": row.is_count_given,
+        "supervised": row.is_supervised,
+        "paper's": row.task.track in spec.get("from_paper", ()),
+        "developed on this task": row.task.name in spec.get("developed_on", ()),
     }
-    marks = [mark for mark, holds in facts.items() if holds]
-    return f"{entry.method} ({', '.join(marks)})" if marks else entry.method
+    held = [mark for mark, holds in marks.items() if holds]
+    return f"{row.name} ({', '.join(held)})" if held else row.name
 
 
-def with_interval(estimate: Estimate) -> str:
-    interval = "" if estimate.low is None else f" ({estimate.low:.3f}-{estimate.high:.3f})"
-    return f"{estimate.value:.3f}{interval}"
-
-
-def _seconds(result: Result, *costs: str) -> str:
-    if not result.costs.keys() >= set(costs):
+def _seconds(row: Row, *costs: str) -> str:
+    if not row.costs.keys() >= set(costs):
         return ""
-    seconds = sum(result.costs[name] for name in costs)
+    seconds = sum(row.costs[name] for name in costs)
     return f"{seconds:.2f}" if seconds < 10 else f"{seconds:.0f}"
 
 
-def best_list_sections(boards: list[Board]) -> Iterator[Section]:
-    """One for each task that was run with several settings on the same samples and folds."""
+def best_list_sections(boards: Sequence[Board]) -> Iterator[Section]:
+    """Yield, for each task that several `boards` share samples of, the best classifier for each class."""
     comparable: dict[tuple[str, str], list[Board]] = defaultdict(list)
     for board in boards:
-        if any(_classes(result) for result in board.results):
-            samples = board.results[0].scorer.truth[["id", "label", "fold"]]
+        if any(_classes(row) for row in board.rows if not row.is_control):
+            samples = board.rows[0].scorer.truth[["id", "label", "fold"]]
             comparable[board.task.name, digest_of_data(samples)].append(board)
     for network in comparable.values():
         if len(network) > 1:
-            yield _section(network)
+            yield _best_lists(network)
 
 
-def _classes(result: Result) -> list[str]:
-    return [
-        metric.partition("/")[2] for metric in result.scorer.overall if metric.startswith("completeness/")
-    ]
+def _classes(row: Row) -> list[str]:
+    return [metric.partition("/")[2] for metric in row.scorer.overall if metric.startswith("completeness/")]
 
 
-def _section(network: list[Board]) -> Section:
-    shared = set.intersection(*(set(board.settings_text.split(",")) for board in network))
-    results = [result for board in network for result in board.results if not result.entry.is_control]
+def _best_lists(network: list[Board]) -> Section:
+    """ClassX's "network" is all the classifiers of one set of samples."""
+    rows = [row for board in network for row in board.rows if not row.is_control]
+    first = rows[0].entry.settings
     varied = sorted(
-        {
-            key
-            for r in results
-            for key, value in r.entry.settings.items()
-            if value != results[0].entry.settings.get(key)
-        }
+        {key for row in rows for key, value in row.entry.settings.items() if value != first.get(key)}
     )
 
     def best(metric: str) -> list[str]:
-        result = max(
-            results, key=lambda result: (result.estimates[metric].low or 0, result.estimates[metric].value)
-        )
-        settings = ",".join(f"{key}={result.entry.settings.get(key)}" for key in varied)
-        return [f"{result.entry.method} {settings}", with_interval(result.estimates[metric])]
+        row = max(rows, key=lambda row: (row.estimates[metric].low or 0, row.estimates[metric].value))
+        settings = ",".join(f"{key}={row.entry.settings.get(key)}" for key in varied)
+        return [f"{row.name} {settings}", with_interval(row.estimates[metric])]
 
-    classes = _classes(results[0]) if results else []
-    rows = [[name, *best(f"completeness/{name}"), *best(f"reliability/{name}")] for name in classes]
+    lines = [
+        [name, *best(f"completeness/{name}"), *best(f"reliability/{name}")] for name in _classes(rows[0])
+    ]
     header = ["class", "most complete", "completeness", "most reliable", "reliability"]
-    title = title_of(network[0].task, ",".join(sorted(shared)))
-    return Section(f"Best candidate lists on {title}", [Table(header, rows)], [_NOTE])
+    variant = network[0].variant
+    shared = Variant(variant.task, tuple(pair for pair in variant.changed if pair[0] not in varied))
+    title = f"Best candidate lists on {title_of(network[0].task, shared)}"
+    return Section(title, [Table(header, lines)], [_BEST_LIST_NOTE])

@@ -1,7 +1,9 @@
 """Finds a spec by its built-in name or by the path of a TOML file."""
 
+import re
 import tomllib
 from collections.abc import Mapping
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -26,6 +28,7 @@ _ROOT = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.pa
 
 
 def builtins(kind: type[S]) -> list[S]:
+    """Return every built-in spec of a `kind`, in order of name."""
     return [_load(kind, path) for path in _builtin_paths(kind).values()]
 
 
@@ -57,7 +60,7 @@ def find_any(reference: Reference) -> Spec:
 
 
 def parts_of(experiment: ExperimentSpec, within: tuple[str, ...] = ()) -> list[ExperimentSpec]:
-    """The plain experiments that make it up."""
+    """Return the plain experiments that make up `experiment`, which is included by those `within`."""
     if experiment.name in within:
         raise InputError(f"The experiment '{experiment.name}' includes itself.")
     included = (find(ExperimentSpec, name, experiment.folder) for name in experiment.include)
@@ -87,18 +90,32 @@ def validated(kind: type[S], content: dict[str, Any], origin: str) -> S:
 
 
 def anchored(reference: Reference) -> str:
-    """A reference that means the same from any folder."""
+    """Return `reference` in a form that means the same from any folder."""
     return str(Path(reference).expanduser().absolute()) if is_path(reference) else str(reference)
 
 
-def split_methods(methods: Methods) -> tuple[list[str], list[MethodSpec]]:
-    """The references among them, and a method for each estimator."""
+def split_methods(
+    methods: Methods, taken: Mapping[str, str] | None = None
+) -> tuple[list[str], list[MethodSpec]]:
+    """Return the names and files among `methods`, and a spec for each estimator among them.
+
+    An estimator with no name gets its class's. If `taken`, which holds descriptions by name, or an earlier
+    estimator has that name for something else, a number is added, so that neither replaces the other.
+    """
     if isinstance(methods, Mapping):
         return [], [_method_of(estimator, str(name)) for name, estimator in methods.items()]
-    given = list(methods) if isinstance(methods, list | tuple) else [methods]
-    references = [anchored(each) for each in given if isinstance(each, str | PathLike)]
-    estimators = [each for each in given if not isinstance(each, str | PathLike)]
-    return references, [_method_of(each, type(each).__name__) for each in estimators]
+    references, specs = [], []
+    descriptions = dict(taken or {})
+    for method in methods if isinstance(methods, list | tuple) else [methods]:
+        if isinstance(method, str | PathLike):
+            references.append(anchored(method))
+            continue
+        spec = _method_of(method, type(method).__name__)
+        names = (spec.name if number == 1 else f"{spec.name}-{number}" for number in count(1))
+        name = next(each for each in names if descriptions.get(each) in (None, spec.description))
+        descriptions[name] = spec.description
+        specs.append(spec.model_copy(update={"name": name}))
+    return references, specs
 
 
 def _method_of(estimator: Any, name: str) -> MethodSpec:
@@ -108,15 +125,22 @@ def _method_of(estimator: Any, name: str) -> MethodSpec:
     if isinstance(estimator, type) or not hasattr(estimator, "fit"):
         raise InputError(f"A method is a name, a TOML file or an estimator like SVC(), not {estimator!r}.")
     # A clone has forgotten any data that it was fitted to.
-    fresh, kind = clone(estimator, safe=False), type(estimator)
+    fresh = clone(estimator, safe=False)
+    is_clusterer = hasattr(fresh, "fit_predict") and not hasattr(fresh, "predict_proba")
     return MethodSpec(
-        name=f"{name} (own)" if name in {method.name for method in builtins(MethodSpec)} else name,
-        kind="classify"
-        if hasattr(fresh, "predict_proba") or not hasattr(fresh, "fit_predict")
-        else "cluster",
-        estimator=f"{kind.__module__}.{kind.__name__}",
+        name=f"{name} (own)" if name in _builtin_paths(MethodSpec) else name,
+        description=_describe_estimator(fresh),
+        kind="cluster" if is_clusterer else "classify",
+        estimator=f"{type(fresh).__module__}.{type(fresh).__name__}",
         pickled=cloudpickle.dumps(fresh),
     )
+
+
+def _describe_estimator(estimator: Any) -> str:
+    """Its class and all its parameters, without the memory addresses that differ from run to run."""
+    parameters = estimator.get_params() if hasattr(estimator, "get_params") else vars(estimator)
+    listed = ", ".join(f"{name}={value!r}" for name, value in sorted(parameters.items()))
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", " ".join(f"{type(estimator).__name__}({listed})".split()))
 
 
 def _builtin_paths(kind: type[Spec]) -> dict[str, Path]:
@@ -124,6 +148,7 @@ def _builtin_paths(kind: type[Spec]) -> dict[str, Path]:
 
 
 def is_path(reference: Reference) -> bool:
+    """Return whether `reference` is the path of a TOML file, and not a built-in's name."""
     path = Path(reference)
     return not isinstance(reference, str) or path.suffix.lower() == ".toml" or len(path.parts) > 1
 

@@ -1,15 +1,18 @@
 """A method: an estimator, its defaults and its search space."""
 
+import shlex
+from importlib import metadata
 from typing import Any, ClassVar, Literal, Self, get_args
 
+from packaging.requirements import Requirement
 from pydantic import Field, PositiveInt, model_validator
 
 from kevbench.errors import suggestion
 from kevbench.specs.base import ImportPath, InputKind, Kind, Scalar, Section, Spec
-from kevbench.specs.task import TaskSpec
+from kevbench.specs.task import PinnedFile, TaskSpec
 
 Parameters = dict[str, Any]
-Preprocess = Literal["none", "impute", "standard", "min-max", "quantile"]
+Preprocess = Literal["none", "rescale", "impute", "standard", "min-max", "quantile"]
 
 
 class Range(Section):
@@ -35,9 +38,11 @@ class Range(Section):
 
     @property
     def is_integer(self) -> bool:
+        """Whether only whole numbers are tried."""
         return isinstance(self.low, int) and isinstance(self.high, int)
 
     def holds(self, value: Any) -> bool:
+        """Return whether `value` is one that could be tried."""
         if self.low is None or self.high is None:
             return value in self.choices
         return isinstance(value, int if self.is_integer else int | float) and self.low <= value <= self.high
@@ -64,6 +69,8 @@ class Stages(Section):
 
 
 class MethodSpec(Spec):
+    """A method's TOML file. docs/methods.md explains each key."""
+
     noun: ClassVar[str] = "method"
     builtin_folder: ClassVar[str] = "methods"
 
@@ -72,9 +79,17 @@ class MethodSpec(Spec):
     pickled: bytes | None = None
     """An estimator that was given in Python. A file cannot set this."""
     track: str | None = None
-    """Set for a method that takes one track's raw inputs instead of any task's features."""
+    """Set for a method that needs the raw columns of one track's tasks."""
     inputs: InputKind | None = None
-    """Set if it suits only the tasks with that kind of inputs."""
+    """The kind of samples that it takes. Unset, it takes any task's table of features."""
+    supervised: bool = False
+    """Whether a clusterer is trained on the labelled training episodes."""
+    deterministic: bool = False
+    """Whether a fit gives the same result with any seed."""
+    requires: tuple[str, ...] = ()
+    """Packages, as pip names them. Without them the method is skipped."""
+    files: dict[str, PinnedFile] = Field(default_factory=dict)
+    """Weights and the like. The estimator gets each local path as the parameter of that name."""
     preprocess: Preprocess = "none"
     cluster_count_parameter: str | None = None
     cuda: bool = False
@@ -83,7 +98,7 @@ class MethodSpec(Spec):
     search: dict[str, Range] = Field(default_factory=dict)
     stages: Stages | None = None
     on: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """By track, keys that replace those above, where the algorithm needs another form."""
+    """By kind of inputs or by track, keys that replace those above, where the algorithm needs another form."""
     development: str = ""
     """For a method designed here: how many designs were scored on a real task."""
     developed_on: tuple[str, ...] = ()
@@ -95,6 +110,10 @@ class MethodSpec(Spec):
     def _parts_agree(self) -> Self:
         if self.stages and self.kind == "cluster":
             raise ValueError("'stages' is for classifiers only.")
+        if self.supervised and self.kind != "cluster":
+            raise ValueError("'supervised' is for clusterers only. Every classifier is supervised.")
+        for requirement in self.requires:
+            Requirement(requirement)
         if self.stages and self.stages.parameter in self.search:
             raise ValueError(f"'{self.stages.parameter}' is set by [stages]; take it out of [search].")
         if "preprocess" in self.search:
@@ -105,26 +124,46 @@ class MethodSpec(Spec):
         self.forms()
         return self
 
-    def for_track(self, track: str) -> Self:
-        if track not in self.on:
-            return self
+    def for_task(self, task: TaskSpec) -> Self:
+        """Return the form of this method for the task's track or kind of inputs, or else the usual one."""
+        keys = [key for key in (task.track, task.inputs) if key is not None and key in self.on]
+        return self._form(keys[0]) if keys else self
+
+    def _form(self, key: str) -> Self:
         shared = self.model_dump(include={"name", "description", "folder", "kind", "from_paper"})
-        return self.model_validate(shared | {"track": track} | self.on[track])
+        scope = "inputs" if key in get_args(InputKind) else "track"
+        return self.model_validate(shared | {scope: key} | self.on[key])
 
     def forms(self) -> list[Self]:
-        return [self, *map(self.for_track, self.on)]
+        """Return the usual form of this method, and each one under `on`."""
+        return [self, *map(self._form, self.on)]
 
     def defaults_on(self, track: str) -> Parameters:
+        """Return the default parameters on a `track`, with `preprocess` among them."""
         return {"preprocess": self.preprocess, **self.defaults, **self.track_defaults.get(track, {})}
 
     def useful_trials(self, budget: int) -> int:
-        """With no search space there is nothing to try, except where to stop growing."""
+        """Return how many trials of a `budget` it can use. Without a search, only its size is tuned."""
         if self.search:
             return budget
         return min(budget, 1) if self.stages and self.stages.stop_early else 0
 
+    def depends_on_seed(self, trials: int) -> bool:
+        """Return whether another seed may give another result. Only the first trial is not drawn."""
+        return not self.deterministic or self.useful_trials(trials) > 1
+
+    @property
+    def takes_features(self) -> bool:
+        """Whether it gets the task's table of features, and not its raw inputs."""
+        return self.track is None and self.inputs in (None, "rows")
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether kevbench answers for the estimator: it is a built-in method, or a variation of ours."""
+        return not self.pickled and (self.folder is None or self.estimator.startswith("kevbench."))
+
     def unsuitable_for(self, task: TaskSpec) -> str | None:
-        """Why this method cannot run on `task`, if it cannot."""
+        """Return why this method does not suit `task`, or None if it does."""
         if self.kind != task.kind:
             return f"the task is to {task.kind}, not to {self.kind}"
         # A method that says what it takes can have a user's own data of that kind.
@@ -133,3 +172,17 @@ class MethodSpec(Spec):
         if self.inputs and task.inputs and self.inputs != task.inputs:
             return f"it takes {self.inputs}, and the task has {task.inputs}"
         return None
+
+    def unavailable(self) -> str | None:
+        """Return which packages it lacks here and how to install them, or None if it lacks none."""
+        missing = [text for text in self.requires if not _is_installed(Requirement(text))]
+        if not missing:
+            return None
+        return f"it needs {' and '.join(missing)} (run `{shlex.join(['pip', 'install', *missing])}`)"
+
+
+def _is_installed(requirement: Requirement) -> bool:
+    try:
+        return requirement.specifier.contains(metadata.version(requirement.name), prereleases=True)
+    except metadata.PackageNotFoundError:
+        return False

@@ -1,7 +1,8 @@
 """A task: data, split, score and data card."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, TypeAdapter, ValidationError, model_validator
 
@@ -10,9 +11,40 @@ from kevbench.specs.base import ImportPath, InputKind, Kind, Scalar, Section, Se
 
 FoldCount = Annotated[int, Field(ge=2)]
 
+_TABLE_TASK_DEFAULTS = {
+    "kind": "classify",
+    "inputs": "rows",
+    "builder": "kevbench.tracks.table:build",
+    "scorer": "kevbench.evaluation.classification:PooledClassification",
+    "primary_metric": "f1",
+    "controls": ["majority"],
+    "recommended": "xgboost",
+}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A task with one value for each of its settings. Results are comparable only within a variant."""
+
+    task: str
+    changed: tuple[tuple[str, Scalar], ...] = ()
+    """The settings that differ from their defaults, in order of name."""
+
+    @property
+    def settings_text(self) -> str:
+        """The changed settings for display, as `a=1,b=2`."""
+        return ",".join(f"{name}={value}" for name, value in self.changed)
+
+    def without(self, setting: str) -> "Variant":
+        """Return the variant that has this setting at its default."""
+        return Variant(self.task, tuple(pair for pair in self.changed if pair[0] != setting))
+
+    def __str__(self) -> str:
+        return f"{self.task} {self.settings_text}".strip()
+
 
 class Setting(Section):
-    """A named knob of a task. Its type is that of its default."""
+    """A setting of a task. Its type is that of its default."""
 
     default: Scalar
     help: str = ""
@@ -21,6 +53,7 @@ class Setting(Section):
     high: float | None = None
 
     def parse(self, name: str, given: Scalar) -> Scalar:
+        """Return `given` as a value of this setting, or raise an error that calls it `name`."""
         kind = type(self.default)
         try:
             value: Scalar = TypeAdapter(kind).validate_python(given)
@@ -45,7 +78,7 @@ SPLIT = Setting(
 
 
 class PinnedFile(Section):
-    """A public file at a fixed commit, as `owner/repository/commit/path` on GitHub, or else at a `url`."""
+    """A file fixed by its checksum: beside the TOML, at `owner/repo/commit/path` on GitHub, or at `url`."""
 
     path: str
     url: str | None = None
@@ -53,17 +86,22 @@ class PinnedFile(Section):
     md5: str | None = Field(None, pattern=r"^[0-9a-f]{32}$")
 
     @model_validator(mode="after")
-    def _has_a_checksum(self) -> Self:
+    def _is_pinned(self) -> Self:
         if not (self.sha256 or self.md5):
             raise ValueError("add the key 'sha256', or 'md5' if that is all the archive gives.")
+        if self.path.startswith("/") or ".." in self.path.split("/"):
+            raise ValueError(f"'path' must lie under the TOML's folder or the mirror, unlike '{self.path}'.")
         return self
 
     @property
     def checksum(self) -> tuple[str, str]:
+        """The name of the algorithm, and the digest."""
         return ("sha256", self.sha256) if self.sha256 else ("md5", str(self.md5))
 
 
 class Published(Section):
+    """A figure from the literature, with the data and the split that gave it."""
+
     source: str
     figure: str
     data: str
@@ -84,7 +122,31 @@ class OwnData(Section):
     sky_radius_deg: float = Field(1.0, gt=0, le=30)
 
 
+class Bounds(Section):
+    """The least and the greatest value that a row may have in a column."""
+
+    low: float | None = None
+    high: float | None = None
+
+
+class TableSource(Section):
+    """How a task is made from the table `files.data`, with no code."""
+
+    label: str
+    classes: dict[str, str] = Field(default_factory=dict)
+    """The class for each value of the label. If given, rows with other values are left out."""
+    where: dict[str, Bounds | Scalar | tuple[Scalar, ...]] = Field(default_factory=dict)
+    """The value, values or bounds that a row must have in each of these columns."""
+    features: tuple[str, ...] = Field(min_length=1)
+    group: str
+    """The column whose values must never be in both training and test, or `none`."""
+    id: str | None = None
+    """A column that names each row. Default: the row's place in the file."""
+
+
 class Card(Section):
+    """Where a task's data and labels come from, and what limits its scores."""
+
     source: str
     citation: str
     licence: str
@@ -94,12 +156,18 @@ class Card(Section):
 
 
 class TaskSpec(Spec):
+    """A task's TOML file. docs/tasks.md explains each key."""
+
     noun: ClassVar[str] = "task"
     builtin_folder: ClassVar[str] = "datasets"
 
     track: str
     kind: Kind
     simulated: bool = False
+    sealed: bool = False
+    """Whether the task is closed to the design of methods, so that its scores are clean."""
+    family: str = ""
+    """Tasks that share their objects have one family, and count once in a standing across tasks."""
     caveat: str = ""
     """A few words that go wherever the task's scores are shown."""
     builder: ImportPath
@@ -126,22 +194,31 @@ class TaskSpec(Spec):
     settings: dict[str, Setting] = Field(default_factory=dict)
     files: dict[str, PinnedFile] = Field(default_factory=dict)
     data: OwnData | None = None
+    table: TableSource | None = None
     card: Card
     published: tuple[Published, ...] = ()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_a_table_task(cls, given: Any) -> Any:
+        return _TABLE_TASK_DEFAULTS | given if isinstance(given, dict) and given.get("table") else given
+
     @model_validator(mode="after")
-    def _split_is_reserved(self) -> Self:
+    def _parts_agree(self) -> Self:
+        if self.table and "data" not in self.files:
+            raise ValueError("[table] needs [files.data], with the table's 'path' and 'sha256'.")
         if "split" in self.settings:
             raise ValueError("'split' is a setting of every classification task; choose another name.")
         return self
 
     @property
     def all_settings(self) -> dict[str, Setting]:
+        """The task's own settings and, for classification, `split`."""
         # A clusterer never sees two episodes at once, so there is no random split to compare with.
         return {"split": SPLIT, **self.settings} if self.kind == "classify" else self.settings
 
     def resolve(self, given: Mapping[str, Scalar]) -> Settings:
-        """Every setting's value: the given one, checked, or the default."""
+        """Return every setting's value: the `given` one, checked, or else the default."""
         known = self.all_settings
         for name in given:
             if name not in known:
@@ -151,7 +228,14 @@ class TaskSpec(Spec):
             for name, setting in known.items()
         }
 
-    def settings_text(self, settings: Settings) -> str:
-        """The settings that differ from their defaults, as `a=1,b=2`."""
+    def variant(self, given: Mapping[str, Scalar]) -> Variant:
+        """Return this task with the `given` settings, and the others at their defaults."""
         known = self.all_settings
-        return ",".join(f"{name}={v}" for name, v in sorted(settings.items()) if v != known[name].default)
+        settings = sorted(self.resolve(given).items())
+        changed = tuple((name, value) for name, value in settings if value != known[name].default)
+        return Variant(self.name, changed)
+
+    @property
+    def has_raw_units(self) -> bool:
+        """Whether its table may be in any units. The tracks' own features are of a safe size."""
+        return self.folder is not None or self.table is not None

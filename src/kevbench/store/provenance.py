@@ -21,6 +21,8 @@ _SITES = tuple(Path(folder).resolve() for folder in (*site.getsitepackages(), si
 _LIBRARIES = (*_SITES, Path(sysconfig.get_path("stdlib")).resolve())
 
 _ALWAYS_USED = ("numpy", "pandas", "pyarrow", "scikit-learn", "optuna")
+# These come with one build of torch and not with another, and follow from its version.
+_GPU_RUNTIMES = ("nvidia", "cuda", "triton")
 _files_read: set[str] = set()
 
 
@@ -56,7 +58,11 @@ def _code_at(*_counts: int) -> Code:
     ]
     return Code(
         python=platform.python_version(),
-        packages={name: _loaded_version(name) for name in sorted(packages)},
+        packages={
+            name: _loaded_version(name)
+            for name in sorted(packages)
+            if not name.lower().startswith(_GPU_RUNTIMES)
+        },
         files={_file_name(path): _loaded_digest(path) for path in sorted(own) if path.is_file()},
     )
 
@@ -71,6 +77,12 @@ def differences(code: Code) -> list[str]:
         for name, path in paths.items()
         if not path.is_file() or digest_of_file(path) != code.files[name]
     ]
+
+
+def edited_user_files(code: Code) -> list[str]:
+    """Return the user's files in `code` that now differ. One that is gone says nothing against a result."""
+    paths = [path for path in map(Path, code.files) if path.is_absolute() and path.is_file()]
+    return [str(path) for path in paths if digest_of_file(path) != code.files[str(path)]]
 
 
 def environment() -> dict[str, str]:
@@ -102,7 +114,8 @@ def _version_in(package: str, _state: tuple[float, ...]) -> str:
     # A package installed from a folder or from git can change and keep its version number.
     if found.read_text("direct_url.json"):
         return f"{found.version} ({digest_of(found.read_text('RECORD'))})"
-    return found.version
+    # The CPU and CUDA builds of one release differ only after the plus. The device is in a cell's key.
+    return found.version.partition("+")[0]
 
 
 _loaded_version = cache(_version)

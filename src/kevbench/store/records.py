@@ -4,20 +4,28 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from kevbench.errors import InputError
 from kevbench.specs.base import Kind, Settings
+from kevbench.specs.task import Variant
 from kevbench.store.digests import digest_of
 
-FORMAT = 1
+FORMAT = 2
+DESCRIPTIVE_KEYS = frozenset(
+    {"name", "description", "development", "developed_on", "from_paper", "deterministic", "requires"}
+)
+"""The keys of a method that cannot change its results."""
 
 
 class Record(BaseModel):
+    """An immutable record that is stored as JSON."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
 
 class Trial(Record):
+    """One set of parameters that tuning tried, and how it fared."""
+
     state: Literal["complete", "pruned", "failed"]
     parameters: dict[str, Any]
     score: float | None = None
@@ -31,7 +39,7 @@ class Trial(Record):
 
 
 class Code(Record):
-    """What a cell ran."""
+    """The versions of Python and its packages, and the source files, that a cell ran."""
 
     python: str
     packages: dict[str, str]
@@ -40,11 +48,15 @@ class Code(Record):
 
 
 class TrialsSoFar(Record):
+    """The trials of an unfinished cell, from which it can be resumed."""
+
     trials: list[Trial]
     code: Code
 
 
 class Explanation(Record):
+    """What the model of one fold relies on."""
+
     importances: dict[str, float]
     rows: list[list[float]]
     """The features of some test samples."""
@@ -53,11 +65,14 @@ class Explanation(Record):
 
 
 class CellRecord(Record):
+    """How one method was tuned and fitted on one fold, and what that cost."""
+
     parameters: dict[str, Any]
     trials: list[Trial]
     costs: dict[str, float]
     device: str
     hardware: str
+    threads: int = 1
     warnings: list[str]
     curves: dict[str, list[float]] = Field(default_factory=dict)
     """The final fit's `history_`: a value for each epoch."""
@@ -66,9 +81,11 @@ class CellRecord(Record):
     """A digest of the predictions' file, and of the costs. Cells of the first stores have none."""
 
     def seal_for(self, predictions_digest: str) -> str:
+        """Return the checksum of this record together with the predictions of that digest."""
         return digest_of([predictions_digest, self.costs])
 
     def sealed(self, predictions_digest: str) -> "CellRecord":
+        """Return a copy that holds the checksum of itself and of the predictions of that digest."""
         return self.model_copy(update={"seal": self.seal_for(predictions_digest)})
 
 
@@ -82,6 +99,8 @@ class CellOutput(NamedTuple):
 
 
 class Failure(Record):
+    """Why a fold has no predictions."""
+
     fold: int
     reason: str
     traceback: str = ""
@@ -94,7 +113,12 @@ class TaskFacts(Record):
     track: str
     kind: Kind
     simulated: bool
+    sealed: bool = False
+    family: str = ""
     caveat: str = ""
+    inputs: str | None = None
+    controls: tuple[str, ...] = ()
+    """The names of its control methods."""
     scorer: str
     primary_metric: str
     tuning_metric: str | None = None
@@ -102,37 +126,50 @@ class TaskFacts(Record):
 
 
 class Entry(Record):
-    """One method's latest result on one task and its settings."""
+    """One method on one task and its settings, with one seed. A store and a submission each add to this."""
 
-    task: TaskFacts
+    task: str
     settings: Settings
-    settings_text: str
     method: str
-    estimator: str
-    spec: dict[str, Any] = Field(default_factory=dict)
+    spec: dict[str, Any] | None
+    """The keys of the method's TOML. None for predictions that were made outside kevbench."""
+    trials: NonNegativeInt
+    seed: NonNegativeInt
+
+    @property
+    def configuration(self) -> str:
+        """A digest that is equal for entries that differ only in their seed."""
+        spec = {key: value for key, value in (self.spec or {}).items() if key not in DESCRIPTIVE_KEYS}
+        return digest_of([spec, self.trials])
+
+
+class StoredEntry(Entry):
+    """An entry in a result store: the cells of its latest run."""
+
+    facts: TaskFacts
+    changed_settings: tuple[str, ...]
+    """The names of the settings that differ from their defaults, in order."""
     method_folder: Path | None = None
-    is_control: bool
-    count_given: bool
-    trials: int
-    seed: int
     data: str
+    """A digest of the task's inputs, labels and folds."""
+    features: str = ""
+    """A digest of the task's features, if the method saw those."""
     cells: list[str]
     """The stored cells, in the order of their folds."""
     failures: list[Failure]
     finished: datetime
 
     @property
-    def identity(self) -> str:
-        return digest_of([self.task.name, self.settings_text, self.method])
+    def variant(self) -> Variant:
+        """The task with its settings."""
+        return Variant(self.task, tuple((name, self.settings[name]) for name in self.changed_settings))
 
     @property
-    def result(self) -> str:
-        """The same for a rerun that changed nothing."""
-        return digest_of([self.identity, self.cells])
+    def row_id(self) -> str:
+        """A digest that is equal for every run and seed of one method on one variant."""
+        return digest_of([self.task, self.variant.settings_text, self.method])
 
-
-def describe_error(error: BaseException) -> str:
-    message = " ".join(str(error).split())
-    if "contains NaN" in message:
-        message = f'{message.partition(". ")[0]}. To fill gaps, add preprocess = "impute" to the method.'
-    return message if isinstance(error, InputError) else f"{type(error).__name__}: {message}"
+    @property
+    def result_id(self) -> str:
+        """A digest that is equal only for a rerun that changed nothing."""
+        return digest_of([self.row_id, self.cells])

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 import uuid
 from collections import defaultdict
 from contextlib import suppress
@@ -18,8 +19,18 @@ from filelock import FileLock
 from kevbench.errors import InputError
 from kevbench.io.atomic import remove_leftovers, replacing, write_bytes, write_text
 from kevbench.store.digests import digest_of, digest_of_bytes
-from kevbench.store.provenance import differences
-from kevbench.store.records import FORMAT, CellOutput, CellRecord, Code, Entry, Record, Trial, TrialsSoFar
+from kevbench.store.migrations import migrate_entry
+from kevbench.store.provenance import differences, edited_user_files
+from kevbench.store.records import (
+    FORMAT,
+    CellOutput,
+    CellRecord,
+    Code,
+    Record,
+    StoredEntry,
+    Trial,
+    TrialsSoFar,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -32,13 +43,14 @@ class DamagedError(ValueError):
 
 
 class Store:
-    """Lives in the `store` folder of a results folder. Several runs may use one at once."""
+    """The `store` folder of the folder `results`, made if `create` is set. Several runs may share one."""
 
     def __init__(self, results: Path, create: bool = False) -> None:
         self.results = results.expanduser().resolve()
         self._root = self.results / "store"
         self._lock = FileLock(self._root / ".lock")
         self._is_current: dict[str, bool] = {}
+        self._edited: dict[str, list[str]] = {}
         self._last_code: tuple[Code, str] | None = None
         header = self._root / "store.json"
         if not (header.is_file() or create):
@@ -49,6 +61,7 @@ class Store:
             with self._lock:
                 if not header.is_file():
                     write_text(header, json.dumps({"format": FORMAT, "id": uuid.uuid4().hex}))
+                self._upgrade(header)
                 remove_leftovers(self._root)
         self.id: str = json.loads(header.read_bytes())["id"]
 
@@ -57,38 +70,56 @@ class Store:
         return FileLock(self._root / ".reporting.lock")
 
     def reusable_cell(self, key: str) -> str | None:
-        """The name of an undamaged stored cell with this key whose code is as it was."""
-        for code in self._codes_by_key.get(key, ()):
+        """Return the name of the newest undamaged cell with this `key` whose code is unchanged, if any."""
+        for name in self._cells_by_key.get(key, ()):
+            code = _code_name(name)
             with suppress(DamagedError):
                 if code not in self._is_current:
-                    self._is_current[code] = not differences(self._read(Code, f"code/{code}.json"))
+                    self._is_current[code] = not differences(self.code(name))
                 if self._is_current[code]:
-                    self._checked_cell(f"{key}-{code}")
-                    return f"{key}-{code}"
+                    self._checked_cell(name)
+                    return name
         return None
 
-    def save_cell(self, key: str, finished: CellOutput) -> str:
+    def edited_files(self, entry: StoredEntry) -> list[str]:
+        """Return the files of the user's that `entry` ran, and that have been edited since."""
+        edited = set()
+        for name in entry.cells:
+            code = _code_name(name)
+            if code not in self._edited:
+                self._edited[code] = []
+                with suppress(DamagedError):
+                    self._edited[code] = edited_user_files(self.code(name))
+            edited.update(self._edited[code])
+        return sorted(edited)
+
+    def save_cell(self, key: str, output: CellOutput, force: bool = False) -> str:
+        """Store a finished cell, and return its name. With `force`, it supersedes any with the same key."""
         with self._lock:
-            if not self._last_code or self._last_code[0] != finished.code:
-                self._last_code = finished.code, digest_of(finished.code.model_dump())
-                self._write(finished.code, f"code/{self._last_code[1]}.json")
+            if not self._last_code or self._last_code[0] != output.code:
+                self._last_code = output.code, digest_of(output.code.model_dump())
+                self._write(output.code, f"code/{self._last_code[1]}.json")
             name = f"{key}-{self._last_code[1]}"
+            if force:
+                # A name of its own, so that MLflow sees a new result.
+                name += f"-{time.time_ns()}"
             with suppress(DamagedError):
                 # Another run got there first, and may be reading it.
                 self._checked_cell(name)
                 return name
-            write_bytes(self._root / f"cells/{name}.parquet", finished.predictions)
+            write_bytes(self._root / f"cells/{name}.parquet", output.predictions)
             # Written last: a cell exists once its JSON does.
-            self._write(finished.record.sealed(digest_of_bytes(finished.predictions)), f"cells/{name}.json")
+            self._write(output.record.sealed(digest_of_bytes(output.predictions)), f"cells/{name}.json")
             (self._root / f"trials/{key}.json").unlink(missing_ok=True)
         return name
 
     def save_trials(self, key: str, trials: TrialsSoFar) -> None:
+        """Store the `trials` of the unfinished cell with this `key`."""
         with self._lock:
             self._write(trials, f"trials/{key}.json")
 
     def earlier_trials(self, key: str) -> list[Trial]:
-        """Those that an unfinished cell got through, if its code is as it was. Failures are tried again."""
+        """Return the saved trials of an unfinished cell whose code is unchanged, without failed ones."""
         with suppress(DamagedError):
             saved = self._read(TrialsSoFar, f"trials/{key}.json")
             if not differences(saved.code):
@@ -96,12 +127,14 @@ class Store:
         return []
 
     def cell(self, name: str) -> CellRecord:
+        """Return the record of the cell of this `name`."""
         return self._read(CellRecord, f"cells/{name}.json")
 
     def code(self, cell: str) -> Code:
-        return self._read(Code, f"code/{cell.partition('-')[2]}.json")
+        """Return the code that the `cell` of this name ran."""
+        return self._read(Code, f"code/{_code_name(cell)}.json")
 
-    def outcome(self, entry: Entry, samples: pd.DataFrame) -> tuple[list[CellRecord], pd.DataFrame]:
+    def outcome(self, entry: StoredEntry, samples: pd.DataFrame) -> tuple[list[CellRecord], pd.DataFrame]:
         """A complete entry's cells, and its out-of-fold predictions in the order of its samples."""
         cells, files = zip(*map(self._checked_cell, entry.cells), strict=True)
         try:
@@ -114,6 +147,7 @@ class Store:
         return list(cells), table.fillna({column: 0.0 for column in table if column.startswith("p_")})
 
     def save_samples(self, digest: str, samples: pd.DataFrame) -> None:
+        """Store a task's table of `samples` under its data's `digest`, unless it is there."""
         try:
             self.samples(digest)
         except DamagedError:
@@ -121,6 +155,7 @@ class Store:
                 samples.to_parquet(temporary, index=False, write_page_checksum=True)
 
     def samples(self, digest: str) -> pd.DataFrame:
+        """Return the table of samples that is stored under `digest`."""
         try:
             with pq.ParquetFile(
                 self._root / f"data/{digest}.parquet", page_checksum_verification=True
@@ -129,26 +164,42 @@ class Store:
         except _UNREADABLE:
             raise DamagedError("its stored samples are damaged") from None
 
-    def save_entry(self, entry: Entry) -> None:
+    def save_entry(self, entry: StoredEntry) -> None:
+        """Store `entry` in place of any earlier one of its method, variant and seed."""
         with self._lock:
-            self._write(entry, f"entries/{entry.identity}.json")
+            self._write(entry, _entry_path(entry))
 
-    def entries(self) -> list[Entry]:
-        found = []
+    def entries(self) -> list[StoredEntry]:
+        """Return every entry that can be read, in the current format."""
+        return list(self._entries_by_path().values())
+
+    def _entries_by_path(self) -> dict[Path, StoredEntry]:
+        found = {}
         for path in sorted(self._root.glob("entries/*.json")):
             try:
-                found.append(self._read(Entry, path))
-            except DamagedError:
-                logger.info(f"{path} is damaged, so one method is not listed. Running it again restores it.")
+                found[path] = StoredEntry(**migrate_entry(json.loads(path.read_bytes())))
+            except (*_UNREADABLE, KeyError, TypeError):
+                logger.warning(f"{path} is damaged, so one method is not listed. Run it again to restore it.")
         return found
 
+    def _upgrade(self, header: Path) -> None:
+        """Rewrite an older store in the current format. If that is interrupted, the next run carries on."""
+        content = json.loads(header.read_bytes())
+        if content["format"] == FORMAT:
+            return
+        for path, entry in self._entries_by_path().items():
+            self._write(entry, path)
+            path.replace(self._root / _entry_path(entry))
+        write_text(header, json.dumps(content | {"format": FORMAT}))
+
     @cached_property
-    def _codes_by_key(self) -> dict[str, list[str]]:
-        codes = defaultdict(list)
-        for name in sorted(path.stem for path in self._root.glob("cells/*.json")):
-            key, _, code = name.partition("-")
-            codes[key].append(code)
-        return codes
+    def _cells_by_key(self) -> dict[str, list[str]]:
+        """Names are `<key>-<code>`, then the time for a cell that was forced. The latest come first."""
+        names = (path.stem for path in self._root.glob("cells/*.json"))
+        cells = defaultdict(list)
+        for name in sorted(names, key=lambda name: (name.split("-")[2:], name), reverse=True):
+            cells[name.partition("-")[0]].append(name)
+        return cells
 
     def _checked_cell(self, name: str) -> tuple[CellRecord, bytes]:
         with suppress(OSError):
@@ -163,8 +214,21 @@ class Store:
         except _UNREADABLE:
             raise DamagedError("a stored cell is damaged") from None
 
-    def _write(self, record: Record, path: str) -> None:
+    def _write(self, record: Record, path: str | Path) -> None:
         write_text(self._root / path, record.model_dump_json(indent=1))
+
+
+def _code_name(cell: str) -> str:
+    return cell.split("-")[1]
+
+
+def _entry_path(entry: StoredEntry) -> str:
+    return f"entries/{entry.row_id}-{entry.seed}.json"
+
+
+def holds_results(folder: Path) -> bool:
+    """Return whether `folder` is a results folder."""
+    return (folder.expanduser() / "store/store.json").is_file()
 
 
 def check_format(results: Path) -> None:

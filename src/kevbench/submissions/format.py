@@ -9,56 +9,54 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import Field, NonNegativeInt, ValidationError
+from pydantic import Field, PositiveInt, ValidationError
 
 from kevbench.errors import InputError
-from kevbench.specs.base import Settings
-from kevbench.store.digests import digest_of
-from kevbench.store.records import Record
+from kevbench.store.records import Entry, Record
 
-FORMAT = 1
-MANIFEST, CODE, RERUNS = "submission.json", "code", "reruns.json"
+FORMAT = 2
+MANIFEST = "submission.json"
+CODE = "code"
+RERUNS = "reruns.json"
 NAME = re.compile(r"[A-Za-z0-9][\w.+-]{0,63}", re.ASCII)
-_MOST_ROWS, _MOST_COLUMNS = 50_000_000, 1000
-_DROPPED_BITS = 11
+_MOST_ROWS = 50_000_000
+_MOST_COLUMNS = 1000
+_SIGNIFICANT_DIGITS = 4
+_LEAST_PROBABILITY = 1e-16
 
 
 class FoldFacts(Record):
+    """The parameters that one fold chose, and what it cost on which hardware."""
+
     parameters: dict[str, Any]
     costs: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]
     device: str
     hardware: str
+    threads: PositiveInt = 1
 
 
-class Submitted(Record):
-    """One method on one task with its settings."""
+class SubmittedEntry(Entry):
+    """An entry in a submission: what it claims, and the file of predictions that must bear that out."""
 
-    task: str
-    settings: Settings
-    fingerprint: str
     method: str = Field(min_length=1, max_length=100)
-    spec: dict[str, Any] | None
-    """None for predictions that were made outside kevbench, or by an estimator given in Python."""
-    trials: NonNegativeInt
-    seed: NonNegativeInt
+    fingerprint: str
     versions: dict[str, str]
     folds: list[FoldFacts]
     scores: dict[str, float]
     predictions: str = Field(pattern=r"^\w[\w.+-]*\.parquet$")
     predictions_digest: str
 
-    @property
-    def digest(self) -> str:
-        return digest_of(self.model_dump())
-
 
 class Submission(Record):
+    """The content of `submission.json`."""
+
     format: int = FORMAT
     kevbench: str
-    entries: list[Submitted] = Field(min_length=1)
+    entries: list[SubmittedEntry] = Field(min_length=1)
 
 
 def read_submission(folder: Path) -> Submission:
+    """Return the manifest of the submission in `folder`, of any format up to the current one."""
     try:
         content = json.loads((folder / MANIFEST).read_bytes())
         if content["format"] <= FORMAT:
@@ -74,19 +72,21 @@ def read_submission(folder: Path) -> Submission:
 
 
 def submissions_in(folder: Path) -> list[Path]:
+    """Return the folders of the submissions in `folder`, in order of name."""
     return sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
 
 
 def holds_submissions(folder: Path) -> bool:
+    """Return whether `folder` is a submission, or holds some."""
     return (folder / MANIFEST).is_file() or any(folder.glob(f"*/{MANIFEST}"))
 
 
-def packed(table: pd.DataFrame) -> bytes:
-    """Probabilities keep four significant digits, which keeps the repository small."""
-    table, fractions = table.copy(), [name for name in table if name.startswith("p_")]
-    bits = table[fractions].to_numpy(np.float32).view(np.uint32) + np.uint32(2 ** (_DROPPED_BITS - 1))
-    table[fractions] = (bits >> _DROPPED_BITS << _DROPPED_BITS).view(np.float32)
-    encodings = dict.fromkeys(fractions, "BYTE_STREAM_SPLIT") | {"id": "DELTA_BYTE_ARRAY"}
+def write_predictions(table: pd.DataFrame) -> bytes:
+    """Return `table` as a Parquet file. Rounding the probabilities keeps the repository small."""
+    probabilities = table.filter(regex="^p_")
+    exponents = np.floor(np.log10(probabilities.clip(lower=_LEAST_PROBABILITY)))
+    steps = 10 ** (exponents + 1 - _SIGNIFICANT_DIGITS)
+    table = table.assign(**((probabilities / steps).round() * steps).astype(np.float32))
     file = pa.BufferOutputStream()
     pq.write_table(
         pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata(),
@@ -94,13 +94,14 @@ def packed(table: pd.DataFrame) -> bytes:
         compression="zstd",
         compression_level=12,
         use_dictionary=["label"],
-        column_encoding=encodings,
+        column_encoding=dict.fromkeys(probabilities, "BYTE_STREAM_SPLIT") | {"id": "DELTA_BYTE_ARRAY"},
         store_schema=False,
     )
     return bytes(file.getvalue())
 
 
-def unpacked(content: bytes) -> pd.DataFrame:
+def read_predictions(content: bytes) -> pd.DataFrame:
+    """Return the table in the Parquet file with this `content`."""
     try:
         file = pq.ParquetFile(pa.BufferReader(content), arrow_extensions_enabled=False)
         if file.metadata.num_rows > _MOST_ROWS or file.metadata.num_columns > _MOST_COLUMNS:

@@ -1,5 +1,7 @@
-"""The tasks and settings that have a place on the leaderboard, and their fingerprints."""
+"""The tasks, settings and names that have a place on the leaderboard."""
 
+import re
+import unicodedata
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -13,60 +15,95 @@ from kevbench.signal.windows import Windows
 from kevbench.specs.base import Settings
 from kevbench.specs.catalogue import builtins, find, parts_of
 from kevbench.specs.experiment import ExperimentSpec
-from kevbench.specs.task import TaskSpec
+from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import TaskSpec, Variant
 from kevbench.store.digests import digest_of, digest_of_bytes
 
-Place = tuple[str, str]
-"""A task's name, and its settings as text."""
+_MARK = re.compile(
+    r"[*\u2020\u2217\u2605\u2606\u2731-\u273f/]|[(\[].*(control|given|supervised|paper|developed|best|rerun)",
+    re.IGNORECASE,
+)
 
 
 class Official(NamedTuple):
+    """A variant's data, and the fingerprint that its entries must have."""
+
     data: TaskData
     fingerprint: str
 
 
 @cache
-def places_of(experiment: str) -> dict[Place, Settings]:
-    variants = make_plan(parts_of(find(ExperimentSpec, experiment))).variants
-    return {(v.task.name, v.task.settings_text(v.settings)): v.settings for v in variants}
+def variants_of(experiment: str) -> tuple[Variant, ...]:
+    """Return the variants that the built-in `experiment` runs."""
+    jobs = make_plan(parts_of(find(ExperimentSpec, experiment))).jobs
+    return tuple(dict.fromkeys(job.variant for job in jobs))
 
 
 @cache
 def official_tasks() -> dict[str, TaskSpec]:
+    """Return the built-in tasks by name."""
     return {task.name: task for task in builtins(TaskSpec)}
 
 
-def place_of(name: str, settings: Settings) -> Place:
-    """A built-in task with its defaults, or with settings that `standard` or `papers` uses."""
+@cache
+def builtin_methods() -> dict[str, MethodSpec]:
+    """Return the built-in methods by name."""
+    return {method.name: method for method in builtins(MethodSpec)}
+
+
+def official_variant(name: str, settings: Settings) -> Variant:
+    """Return the built-in task `name` with `settings`: its defaults, or those of `standard` or `papers`."""
     if (task := official_tasks().get(name)) is None:
         raise InputError(f"'{name}' is not a built-in task. {suggestion(name, official_tasks())}")
-    place = name, task.settings_text(task.resolve(settings))
-    if place[1] and place not in places_of("standard") | places_of("papers"):
+    variant = task.variant(settings)
+    if variant.changed and variant not in variants_of("standard") + variants_of("papers"):
         raise InputError(
-            f"its settings are changed ({place[1]}), so it cannot be compared with other entries."
+            f"its settings are changed ({variant.settings_text}), so it cannot be compared with others."
         )
-    return place
+    return variant
 
 
 @lru_cache(maxsize=1)
-def official(place: Place) -> Official:
-    task = official_tasks()[place[0]]
-    data = TaskData(
-        task, (places_of("standard") | places_of("papers"))[place] if place[1] else task.resolve({})
-    )
-    return Official(data, _fingerprint(data, place))
+def official(variant: Variant) -> Official:
+    """Return the data and the fingerprint of an official `variant`."""
+    task = official_tasks()[variant.task]
+    data = TaskData(task, task.resolve(dict(variant.changed)))
+    return Official(data, _fingerprint(data, variant))
 
 
-def _fingerprint(data: TaskData, place: Place) -> str:
+def check_method_name(name: str, spec: MethodSpec | None) -> None:
+    """Refuse a `name` that could pass for a mark on a board, or for a built-in method that `spec` is not."""
+    if name != " ".join(unicodedata.normalize("NFKC", name).split()) or not name.isprintable():
+        raise InputError(f"the name {name!r} has a stray space, or a character that hides. Rename it.")
+    if _MARK.search(name):
+        raise InputError(f"the name '{name}' could pass for one of the leaderboard's marks. Rename it.")
+    for method in builtin_methods().values():
+        is_genuine = (
+            name == method.name
+            and spec is not None
+            and spec.estimator in [form.estimator for form in method.forms()]
+        )
+        if look_alike(name, method.name) and not is_genuine:
+            raise InputError(f"the name '{name}' could pass for the built-in '{method.name}'. Rename it.")
+
+
+def look_alike(first: str, second: str) -> bool:
+    """Return whether two names differ only in case, punctuation, or letters of another alphabet."""
+    first, second = (re.sub(r"[\W_]", "", name.casefold()) for name in (first, second))
+    if len(first) != len(second):
+        return False
+    differing = [(a, b) for a, b in zip(first, second, strict=True) if a != b]
+    return 2 * len(differing) <= len(first) and all(a.isascii() != b.isascii() for a, b in differing)
+
+
+def _fingerprint(data: TaskData, variant: Variant) -> str:
     """Exact for ids, groups, folds and labels. Inputs count to five digits, as the last differ by machine."""
     values = data.inputs.series.T if isinstance(data.inputs, Windows) else data.inputs
     table = pd.DataFrame(values).select_dtypes("number").astype(float).abs()
     trend = np.linspace(1, 2, len(table))
     inputs = [f"{value:.4e}" for value in table.mul(trend, axis=0).mean()]
-    columns = (
-        data.samples[name].astype("str").fillna("").str.cat(sep="\n")
+    columns = [
+        digest_of_bytes(data.samples[name].astype("str").fillna("").str.cat(sep="\n").encode())
         for name in ("id", "group", "fold", "label")
-    )
-    return digest_of(
-        [place, data.task.primary_metric, inputs, [digest_of_bytes(text.encode()) for text in columns]]
-    )
+    ]
+    return digest_of([(variant.task, variant.settings_text), data.task.primary_metric, inputs, columns])

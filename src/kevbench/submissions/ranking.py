@@ -1,17 +1,17 @@
 """The public leaderboard: each track's boards, mean ranks and published figures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from kevbench.errors import InputError
+from kevbench.reporting.boards import Board
 from kevbench.reporting.leaderboard import Leaderboard
 from kevbench.reporting.sections import Section, Table, best_list_sections, section
-from kevbench.reporting.standings import Board
 from kevbench.submissions.format import MANIFEST, submissions_in
-from kevbench.submissions.official import official_tasks, places_of
+from kevbench.submissions.official import official_tasks, variants_of
 from kevbench.submissions.verifying import verified
 
 _PREFACE = (
@@ -23,25 +23,25 @@ _PREFACE = (
 )
 
 
-def submitted_leaderboard(folder: Path) -> Leaderboard:
-    outcome = verified([folder] if (folder / MANIFEST).is_file() else submissions_in(folder))
+def submitted_leaderboard(folder: Path, tasks: Sequence[str] = ()) -> Leaderboard:
+    """Return the leaderboard of the submissions in `folder`, on all tasks or only on `tasks`."""
+    outcome = verified([folder] if (folder / MANIFEST).is_file() else submissions_in(folder), tasks=tasks)
     if outcome.rejected:
         raise InputError(f"{outcome.rejected[0]} To see all faults: kevbench verify {folder}")
     return public_leaderboard(outcome.boards)
 
 
 def public_leaderboard(boards: list[Board]) -> Leaderboard:
+    """Return these `boards` laid out by track, as `leaderboard.md` shows them."""
     boards = sorted(
         boards,
-        key=lambda board: (board.task.track, board.task.simulated, board.task.name, board.settings_text),
+        key=lambda board: (board.task.track, board.task.simulated, str(board.variant)),
     )
-    main = [
-        b for b in boards if not b.settings_text or (b.task.name, b.settings_text) in places_of("standard")
-    ]
+    main = [b for b in boards if not b.variant.changed or b.variant in variants_of("standard")]
     layout = [Section("How to read it", [], list(_PREFACE))]
     for track in dict.fromkeys(board.task.track for board in main):
         layout += _track_sections(track, [board for board in main if board.task.track == track])
-    if others := [board for board in boards if not any(board is each for each in main)]:
+    if others := [board for board in boards if board not in main]:
         note = (
             "These change a task's settings, and a random split leaks. Do not compare them with the "
             "boards above."
@@ -59,13 +59,12 @@ def _track_sections(track: str, boards: list[Board]) -> Iterator[Section]:
     yield from (replace(section(board), level=3) for board in boards if not board.task.simulated)
     tasks = [
         name
-        for name, _ in places_of("standard")
+        for name in dict.fromkeys(variant.task for variant in variants_of("standard"))
         if official_tasks()[name].track == track and not official_tasks()[name].simulated
     ]
     merits = {
         board.task.name: {
-            (r.method, r.submission): round(r.scorer.merit(board.task.primary_metric), 9)
-            for r in board.results
+            (row.entry.method, row.results[0].submission): round(row.merit, 9) for row in board.rows
         }
         for board in boards
     }

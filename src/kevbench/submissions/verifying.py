@@ -4,35 +4,45 @@ import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kevbench.errors import InputError
-from kevbench.execution.plan import Plan, Variant
-from kevbench.execution.resources import choose_device, usable_cores
+from kevbench.execution.plan import Job, Plan
 from kevbench.execution.run import execute_plan
-from kevbench.execution.workers import Limits, run_locally
+from kevbench.execution.workers import Limits, local_executor
 from kevbench.io.atomic import write_text
-from kevbench.reporting.standings import Board, Result, make_boards, ranked
+from kevbench.reporting.boards import Board, Result, Row, make_boards, ranked
 from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import Variant
+from kevbench.store.digests import digest_of, digest_of_file
 from kevbench.store.results import Store
 from kevbench.submissions.checking import rescored
-from kevbench.submissions.format import CODE, RERUNS, Submitted, read_submission
-from kevbench.submissions.official import Place, official_tasks, place_of
+from kevbench.submissions.format import CODE, RERUNS, SubmittedEntry, read_submission
+from kevbench.submissions.official import builtin_methods, look_alike, official_tasks, official_variant
 
+RERUN_TOLERANCE = 0.01
+"""Of the primary metric. Another processor rounds differently, and tuning can magnify that."""
 _BASELINES = "standard"
 """The submission whose methods keep their plain names beside a namesake."""
-
-TOLERANCE = 0.01
-"""Of the primary metric. Another processor rounds differently, and tuning can magnify that."""
 
 
 @dataclass(repr=False)
 class Verification:
+    """What `verify` found.
+
+    Attributes
+    ----------
+    passed : list of str
+        A line for each entry that holds.
+    rejected : list of str
+        A line for each fault. Empty if all is well.
+    boards : list of Board
+        The entries that hold, ranked.
+    """
+
     passed: list[str] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)
-    """A line for each fault. Empty if all is well."""
     boards: list[Board] = field(default_factory=list)
 
     def __repr__(self) -> str:
@@ -40,90 +50,115 @@ class Verification:
         return "\n".join([*lines, f"{len(self.passed)} passed, {len(self.rejected)} rejected."])
 
 
-def verified(folders: Sequence[Path], train_again: bool = False) -> Verification:
+def verified(folders: Sequence[Path], train_again: bool = False, tasks: Sequence[str] = ()) -> Verification:
+    """Check the submissions in `folders`, or only their entries on `tasks`, building each variant once.
+
+    Only `train_again` runs any of their code.
+    """
     outcome = Verification()
-    by_place: dict[Place, list[tuple[Path, Submitted]]] = defaultdict(list)
+    by_variant = _entries_by_variant(folders, outcome.rejected)
+    for variant in sorted(by_variant, key=str):
+        if tasks and variant.task not in tasks:
+            continue
+        results = []
+        for folder, entry in by_variant[variant]:
+            name = f"{folder.name}: {entry.method} on {variant}" + (
+                f", seed {entry.seed}" if entry.seed else ""
+            )
+            try:
+                result = rescored(folder, entry)
+                how = _rerun(folder, entry, variant, result) if train_again else "rescored"
+                was_rerun = _rerun_digest(folder, entry) in _reruns_in(folder.parent)
+            except InputError as error:
+                outcome.rejected.append(f"{name}: {error}")
+                continue
+            metric = result.task.primary_metric
+            outcome.passed.append(f"{name}: {metric} {result.scorer.overall[metric]:.4f}, {how}")
+            results.append(replace(result, checked="rerun") if was_rerun else result)
+        if results:
+            outcome.boards.append(Board(variant, results[0].task, ranked(_rows(results))))
+    return outcome
+
+
+def _entries_by_variant(
+    folders: Sequence[Path], rejected: list[str]
+) -> dict[Variant, list[tuple[Path, SubmittedEntry]]]:
+    by_variant: dict[Variant, list[tuple[Path, SubmittedEntry]]] = defaultdict(list)
     for folder in folders:
         try:
             entries = read_submission(folder).entries
         except InputError as error:
-            outcome.rejected.append(f"{folder.name}: {error}")
+            rejected.append(f"{folder.name}: {error}")
             continue
         for entry in entries:
             try:
-                rivals = by_place[place_of(entry.task, entry.settings)]
-                if any((folder, entry.method) == (other, rival.method) for other, rival in rivals):
-                    raise InputError("it is listed twice.")
-                rivals.append((folder, entry))
+                listed = by_variant[official_variant(entry.task, entry.settings)]
+                _check_siblings(entry, [each for other, each in listed if other == folder])
+                listed.append((folder, entry))
             except InputError as error:
-                outcome.rejected.append(f"{folder.name}: {entry.method} on {entry.task}: {error}")
-    for place, rivals in sorted(by_place.items()):
-        results = []
-        for folder, entry in rivals:
-            name = f"{folder.name}: {entry.method} on {' '.join(place).strip()}"
-            try:
-                result = rescored(folder, entry)
-                metric = result.entry.task.primary_metric
-                how = rerun(folder, entry, result) if train_again else "rescored"
-            except InputError as error:
-                outcome.rejected.append(f"{name}: {error}")
-                continue
-            outcome.passed.append(f"{name}: {metric} {result.scorer.overall[metric]:.4f}, {how}")
-            results.append(
-                _labelled(
-                    result,
-                    folder,
-                    entry,
-                    is_shared=sum(rival.method == entry.method for _, rival in rivals) > 1,
-                )
-            )
-        if results:
-            outcome.boards.append(ranked(results[0].entry, results, [], []))
-    return outcome
+                rejected.append(f"{folder.name}: {entry.method} on {entry.task}: {error}")
+    return by_variant
 
 
-def _labelled(result: Result, folder: Path, entry: Submitted, is_shared: bool) -> Result:
-    result.checked = "rerun" if entry.digest in reruns_in(folder.parent) else "rescored"
-    result.submission = folder.name
-    if is_shared and folder.name != _BASELINES:
-        result.entry = result.entry.model_copy(update={"method": f"{folder.name}/{entry.method}"})
-    return result
+def _check_siblings(entry: SubmittedEntry, siblings: list[SubmittedEntry]) -> None:
+    """Entries of one name, in one submission and on one board, are averaged as seeds of one method."""
+    for sibling in siblings:
+        if sibling.method != entry.method:
+            continue
+        if sibling.seed == entry.seed:
+            raise InputError("it is listed twice.")
+        if sibling.configuration != entry.configuration:
+            raise InputError("its seeds have different specs or budgets.")
 
 
-def rerun(folder: Path, submitted: Submitted, claimed: Result) -> str:
+def _rows(results: list[Result]) -> list[Row]:
+    seeds: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        seeds[result.submission, result.entry.method].append(result)
+    rows = []
+    for (submission, method), own in seeds.items():
+        is_shared = any(other != submission and look_alike(name, method) for other, name in seeds)
+        name = f"{submission}/{method}" if is_shared and submission != _BASELINES else method
+        rows.append(Row(name, sorted(own, key=lambda result: result.entry.seed)))
+    return rows
+
+
+def _rerun(folder: Path, entry: SubmittedEntry, variant: Variant, claimed: Result) -> str:
     """Says how close it came, and records the entry as rerun. Raises if it is not close."""
-    if submitted.spec is None:
+    if entry.spec is None:
         return "rescored; it has no spec to be rerun from"
-    code = (folder / CODE).resolve()
-    method = MethodSpec(**submitted.spec | {"folder": code if code.is_dir() else None, "pickled": None})
-    variant = Variant(
-        official_tasks()[submitted.task],
-        claimed.entry.settings,
-        [method],
-        [],
-        submitted.trials,
-        submitted.seed,
-    )
-    device, jobs = choose_device("auto" if claimed.device == "cuda" else "cpu"), usable_cores()
+    code = None if entry.method in builtin_methods() else (folder / CODE).resolve()
+    method = MethodSpec(**entry.spec | {"folder": code, "pickled": None})
+    if reason := method.unavailable():
+        raise InputError(f"{reason}.")
+    job = Job(official_tasks()[entry.task], variant, method, entry.trials, entry.seed)
+    device = "auto" if any(cell.device == "cuda" for cell in claimed.cells) else "cpu"
     with tempfile.TemporaryDirectory() as scratch:
-        entries = execute_plan(
-            Plan([variant], []), Path(scratch), device, partial(run_locally, jobs=jobs, limits=Limits()), jobs
-        )
-        if failures := entries[0].failures:
-            raise InputError(f"the rerun failed: {failures[0].reason}")
-        (again,) = make_boards(Store(Path(scratch)), entries)[0].results
-    metric = claimed.entry.task.primary_metric
-    then, now = claimed.scorer.overall[metric], again.scorer.overall[metric]
-    if abs(then - now) > TOLERANCE:
+        entries = execute_plan(Plan([job]), Path(scratch), local_executor(None, 1, device, Limits()))
+        (board,) = make_boards(Store(Path(scratch)), entries)
+    if not board.rows:
+        raise InputError(f"the rerun failed: {board.failed[0].failures[0].reason}")
+    metric = claimed.task.primary_metric
+    then = claimed.scorer.overall[metric]
+    now = board.rows[0].scorer.overall[metric]
+    if abs(then - now) > RERUN_TOLERANCE:
         raise InputError(f"the rerun gave {metric} {now:.4f}, not {then:.4f}.")
-    write_text(
-        folder.parent / RERUNS,
-        json.dumps(sorted(reruns_in(folder.parent) | {submitted.digest}), indent=0) + "\n",
-    )
+    digests = _reruns_in(folder.parent) | {_rerun_digest(folder, entry)}
+    write_text(folder.parent / RERUNS, json.dumps(sorted(digests), indent=0) + "\n")
     return f"rerun, giving {now:.4f}"
 
 
-def reruns_in(folder: Path) -> set[str]:
+def _rerun_digest(folder: Path, entry: SubmittedEntry) -> str:
+    """Changes with the entry, and with any file of the submission's code."""
+    files = [
+        path for path in (folder / CODE).rglob("*") if path.is_file() and "__pycache__" not in path.parts
+    ]
+    code = {path.relative_to(folder).as_posix(): digest_of_file(path) for path in files}
+    # Only what the manifest says counts, so that a new optional key leaves earlier marks valid.
+    return digest_of(entry.model_dump(exclude_unset=True) | code)
+
+
+def _reruns_in(folder: Path) -> set[str]:
     """The digests of the entries that were trained again. The list lies outside every submission."""
     try:
         return set(json.loads((folder / RERUNS).read_bytes())) if (folder / RERUNS).is_file() else set()

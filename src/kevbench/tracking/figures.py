@@ -15,6 +15,7 @@ _MOST_FEATURES, _MOST_CLASSES = 15, 4
 
 
 def tuning_figure(cells: Sequence[CellRecord], metric: str, lower_is_better: bool, title: str) -> Figure:
+    """Return the score of each trial of these `cells`, with the best so far in each fold."""
     figure = new_figure(title, 7, 4)
     axes = figure.subplots()
     for fold, cell in enumerate(cells):
@@ -36,6 +37,7 @@ def tuning_figure(cells: Sequence[CellRecord], metric: str, lower_is_better: boo
 
 
 def training_figure(cells: Sequence[CellRecord], title: str) -> Figure:
+    """Return the training curves of these `cells`, with a panel for each quantity."""
     names = list(dict.fromkeys(name for cell in cells for name in cell.curves))
     figure = new_figure(title, 1 + 4 * len(names), 4)
     for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
@@ -50,6 +52,7 @@ def training_figure(cells: Sequence[CellRecord], title: str) -> Figure:
 
 
 def explanation_artifacts(folds: Sequence[Explanation], title: str) -> Artifacts:
+    """Return the importances and SHAP values of all `folds`, as a table and figures by file name."""
     importances = pd.DataFrame([fold.importances for fold in folds])
     rows = pd.concat([pd.DataFrame(f.rows, columns=importances.columns) for f in folds], ignore_index=True)
     shap = {

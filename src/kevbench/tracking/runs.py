@@ -12,12 +12,13 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run
 
 from kevbench.evaluation.scorer import Artifacts
 from kevbench.io.tables.files import write_table
+from kevbench.reporting.boards import Board, Result, Row, stored_entry
 from kevbench.reporting.leaderboard import score_rows
-from kevbench.reporting.standings import Board, Result
 from kevbench.store.results import Store
 from kevbench.tracking.figures import explanation_artifacts, training_figure, tuning_figure
 
-_LONGEST_PARAMETER, _LONGEST_KEY = 6000, 250
+_LONGEST_PARAMETER = 6000
+_LONGEST_KEY = 250
 _MOST_ROWS_AS_TEXT = 100_000
 
 
@@ -29,14 +30,15 @@ def log_results(
     results: list[Result],
     unfinished: Mapping[str, Run],
 ) -> None:
-    """A run whose logging was interrupted is completed, so it keeps any note that the user gave it."""
+    """Log each of `results` as a run. One that is `unfinished` is completed, so it keeps the user's notes."""
     with tempfile.TemporaryDirectory() as shared:
         _write(Path(shared), results[0].scorer.task_artifacts(board.title))
         for result in results:
-            title = f"{result.entry.method} on {board.title}"
+            entry = stored_entry(result)
+            title = f"{entry.method} on {board.title}" + (f", seed {entry.seed}" if entry.seed else "")
             with tempfile.TemporaryDirectory() as folder:
                 _write_artifacts(Path(folder), store, result, title)
-                run = unfinished.get(result.entry.result) or client.create_run(
+                run = unfinished.get(entry.result_id) or client.create_run(
                     experiment_id, tags=_tags(store, result), run_name=title[:_LONGEST_KEY]
                 )
                 for source in (folder, shared):
@@ -47,7 +49,7 @@ def log_results(
             )
             dataset = Dataset(
                 board.title[:_LONGEST_KEY],
-                result.entry.data,
+                entry.data,
                 "code",
                 json.dumps({"tags": {"task": board.task.name}}),
             )
@@ -56,22 +58,25 @@ def log_results(
 
 
 def _tags(store: Store, result: Result) -> dict[str, str]:
-    entry = result.entry
+    entry = stored_entry(result)
+    row = Row(entry.method, [result])
     tags = {
-        "task": entry.task.name,
-        "track": entry.task.track,
-        "settings": entry.settings_text,
+        "task": entry.task,
+        "track": result.task.track,
+        "settings": entry.variant.settings_text,
         "method": entry.method,
-        "simulated": entry.task.simulated,
-        "caveat": entry.task.caveat,
-        "control": entry.is_control,
-        "k_given": entry.count_given,
-        "device": result.device,
-        "hardware": result.hardware,
+        "seed": entry.seed,
+        "simulated": result.task.simulated,
+        "caveat": result.task.caveat,
+        "control": row.is_control,
+        "k_given": row.is_count_given,
+        "supervised": row.is_supervised,
+        "device": row.device,
+        "hardware": row.hardware,
         "data_digest": entry.data,
         "store": store.id,
-        "entry": entry.identity,
-        "result": entry.result,
+        "entry": entry.row_id,
+        "result": entry.result_id,
         "current": True,
     }
     return {name: str(tag).lower() if isinstance(tag, bool) else str(tag) for name, tag in tags.items()}
@@ -86,9 +91,9 @@ def _key(name: str) -> str:
 
 
 def _metrics(result: Result, now: int) -> Iterator[Metric]:
-    primary = result.entry.task.primary_metric
+    primary = result.task.primary_metric
     # Only the primary metric is given in detail, so that the comparison page stays readable.
-    for name, value, low, high in score_rows(result):
+    for name, value, low, high in score_rows(Row(result.entry.method, [result])):
         if "/" not in name or name.startswith(f"{primary}/"):
             yield Metric(_key(name), value, now, 0)
         if name == primary and low is not None and high is not None:
@@ -109,7 +114,11 @@ def _metrics(result: Result, now: int) -> Iterator[Metric]:
 
 def _parameters(result: Result) -> Iterator[Param]:
     entry = result.entry
-    values = {"estimator": entry.estimator, "tuning.trials": entry.trials, "tuning.seed": entry.seed}
+    values = {
+        "estimator": (entry.spec or {}).get("estimator"),
+        "tuning.trials": entry.trials,
+        "tuning.seed": entry.seed,
+    }
     values |= {f"setting.{name}": value for name, value in entry.settings.items()}
     for name in {name for cell in result.cells for name in cell.parameters}:
         chosen = [cell.parameters.get(name) for cell in result.cells]
@@ -127,9 +136,11 @@ def _write(folder: Path, artifacts: Artifacts) -> None:
 
 
 def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> None:
-    scorer, metric = result.scorer, result.entry.task.tuning_metric or result.entry.task.primary_metric
+    scorer = result.scorer
+    metric = result.task.tuning_metric or result.task.primary_metric
     known = scorer.truth[["id", "group", "fold", "label"]].rename(columns={"label": "truth"})
-    listed, artifacts = known.join(scorer.predictions), scorer.artifacts(title)
+    listed = known.join(scorer.predictions)
+    artifacts = scorer.artifacts(title)
     if len(listed) <= _MOST_ROWS_AS_TEXT:
         artifacts["predictions.csv"] = listed
     else:
@@ -151,6 +162,6 @@ def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> 
     _write(folder, artifacts)
     folds = [
         cell.model_dump(exclude={"trials", "explanation", "seal"}) | {"packages": store.code(name).packages}
-        for name, cell in zip(result.entry.cells, result.cells, strict=True)
+        for name, cell in zip(stored_entry(result).cells, result.cells, strict=True)
     ]
     (folder / "folds.json").write_text(json.dumps(folds, indent=1, default=str))

@@ -3,12 +3,18 @@
 import logging
 from typing import TYPE_CHECKING
 
+from kevbench.errors import describe_error
 from kevbench.io.atomic import write_text
-from kevbench.reporting.standings import Board
+from kevbench.reporting.boards import Board, stored_entry
 from kevbench.store.digests import digest_of
-from kevbench.store.records import describe_error
 from kevbench.store.results import Store
-from kevbench.tracking.client import connect, own_tracking_uri, runs_of_store
+from kevbench.tracking.client import (
+    connect,
+    experiment_name,
+    own_tracking_uri,
+    runs_of_store,
+    without_passwords,
+)
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -19,9 +25,10 @@ _LONGEST_CAUSE = 160
 
 
 def sync(store: Store, boards: list[Board]) -> None:
-    """Logs each result that MLflow lacks. If MLflow fails, nothing is lost, and the next call catches up."""
-    wanted = {result.entry.result for board in boards for result in board.results}
-    stamp, state = store.results / ".mlflow-synced", digest_of([sorted(wanted), store.results])
+    """Log each result of `boards` that MLflow lacks. If that fails, the next call catches up."""
+    wanted = {stored_entry(result).result_id for board in boards for result in board.results}
+    stamp = store.results / ".mlflow-synced"
+    state = digest_of([sorted(wanted), store.results, experiment_name()])
     is_local = own_tracking_uri() is None
     if is_local and (store.results / "mlflow.db").exists() and stamp.exists() and stamp.read_text() == state:
         return
@@ -29,8 +36,8 @@ def sync(store: Store, boards: list[Board]) -> None:
     try:
         _log_missing(store, boards, wanted)
     except Exception as error:  # MLflow, its database and its artifact stores each raise their own.
-        cause = describe_error(error)[:_LONGEST_CAUSE]
-        logger.info(
+        cause = without_passwords(describe_error(error))[:_LONGEST_CAUSE]
+        logger.warning(
             f"MLflow is not up to date ({cause}). The results are saved, and the next run will log them."
         )
         return
@@ -46,17 +53,15 @@ def _log_missing(store: Store, boards: list[Board], wanted: set[str]) -> None:
     unfinished: dict[str, Run] = {}
     missing = set(wanted)
     for run in list(runs_of_store(client, experiment_id, store.id)):
-        result, is_active = run.data.tags.get("result", ""), run.info.lifecycle_stage == "active"
+        result_id = run.data.tags.get("result", "")
+        is_active = run.info.lifecycle_stage == "active"
         if is_active and run.info.status == "RUNNING":
-            unfinished[result] = run
+            unfinished[result_id] = run
         else:
-            missing.discard(result)
-        if (
-            is_active
-            and result
-            and run.data.tags.get("current") != (current := str(result in wanted).lower())
-        ):
+            missing.discard(result_id)
+        current = str(result_id in wanted).lower()
+        if is_active and result_id and run.data.tags.get("current") != current:
             client.set_tag(run.info.run_id, "current", current)
     for board in boards:
-        if unlogged := [result for result in board.results if result.entry.result in missing]:
+        if unlogged := [result for result in board.results if stored_entry(result).result_id in missing]:
             log_results(client, experiment_id, store, board, unlogged, unfinished)

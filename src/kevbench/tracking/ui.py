@@ -12,10 +12,10 @@ from urllib.parse import quote, urlencode
 
 import psutil
 
-from kevbench.errors import InputError
-from kevbench.reporting.standings import Board
+from kevbench.errors import InputError, describe_error
+from kevbench.reporting.boards import Board, stored_entry
 from kevbench.store.results import Store
-from kevbench.tracking.client import NO_TELEMETRY, connect, runs_of_store, tracking_uri
+from kevbench.tracking.client import NO_TELEMETRY, connect, runs_of_store, tracking_uri, without_passwords
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 5000
@@ -26,7 +26,10 @@ _METRICS_SHOWN = ("accuracy", "precision", "f1", "tune_s", "fit_s", "predict_s",
 
 def page_paths(store: Store, boards: list[Board]) -> dict[str, str]:
     """The runs table, and a comparison of each board's methods, by title."""
-    client, experiment_id = connect(store.results)
+    try:
+        client, experiment_id = connect(store.results)
+    except Exception as error:  # MLflow and each kind of database raise their own.
+        raise InputError(f"MLflow cannot be reached ({without_passwords(describe_error(error))}).") from None
     runs = [
         run for run in runs_of_store(client, experiment_id, store.id) if run.info.lifecycle_stage == "active"
     ]
@@ -45,7 +48,8 @@ def page_paths(store: Store, boards: list[Board]) -> dict[str, str]:
     paths = {"All runs": f"/#/experiments/{experiment_id}/runs?{query}"}
     run_ids = {run.data.tags.get("result"): run.info.run_id for run in runs}
     for board in boards:
-        if ids := [run_ids[r.entry.result] for r in board.results if r.entry.result in run_ids]:
+        result_ids = [stored_entry(result).result_id for result in board.results]
+        if ids := [run_ids[each] for each in result_ids if each in run_ids]:
             lists = {"runs": ids, "experiments": [experiment_id]}
             query = urlencode(
                 {k: json.dumps(v, separators=(",", ":")) for k, v in lists.items()}, quote_via=quote
@@ -59,13 +63,16 @@ def serving(store: Store, port: int | None) -> Iterator[str]:
     """Yields the server's address. If `MLFLOW_TRACKING_URI` names a server, that one is used."""
     uri = tracking_uri(store.results)
     if uri.startswith(("http://", "https://")):
-        yield uri.rstrip("/")
+        yield without_passwords(uri).rstrip("/")
         return
-    port, log_path = _free_port(port), store.results / "mlflow-server.log"
-    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri, "--workers", "1"]
+    port = _free_port(port)
+    log_path = store.results / "mlflow-server.log"
+    command = [sys.executable, "-m", "mlflow", "server", "--workers", "1"]
     command += ["--host", _HOST, "--port", str(port)]
     # MLflow's job runner adds a dozen processes and 2 GB, for features that kevbench does not use.
     environment = os.environ | NO_TELEMETRY | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    # On the command line, any user of this machine could read a password in it.
+    environment["MLFLOW_BACKEND_STORE_URI"] = uri
     with log_path.open("w") as log:
         server = subprocess.Popen(command, cwd=store.results, env=environment, stdout=log, stderr=log)
     try:
