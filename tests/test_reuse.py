@@ -73,7 +73,7 @@ def test_seed_budget_spec_and_versions_are_part_of_a_cell(toys, cells_run):
 
     assert run() == 6
     assert run(trials=1) == 3, "the control has nothing to tune"
-    assert run(seed=1) == 6
+    assert run(seed=1) == 3, "the control is deterministic"
     write_method(toys, "own", "sklearn.linear_model.LogisticRegression", f'{rest}description = "new words"')
     assert run() == 0
     write_method(toys, "own", "sklearn.linear_model.LogisticRegression", f"{rest}defaults = {{ C = 0.5 }}")

@@ -98,7 +98,7 @@ class MethodSpec(Spec):
     search: dict[str, Range] = Field(default_factory=dict)
     stages: Stages | None = None
     on: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """By kind of inputs or by track, keys that replace those above, where the algorithm needs another form."""
+    """By kind of inputs or by track: keys that replace those above, where it needs another form."""
     development: str = ""
     """For a method designed here: how many designs were scored on a real task."""
     developed_on: tuple[str, ...] = ()
