@@ -57,7 +57,10 @@ def best_set(methods: Mapping[str, Uncertainty], metric: str) -> BestSet:
         leads[worse, better] = 0 if p_value is None else -ndtri(max(p_value, 1e-300) / 2)
         leads[better, worse] = -leads[worse, better]
     errors = _errors([method.resampled(metric) for method in ranked])
-    is_member = [not _is_beaten(leads[place], errors - errors[:, [place]]) for place in range(len(ranked))]
+    is_member = [True] + [
+        np.isfinite(method.overall[metric]) and not _is_beaten(leads[place], errors - errors[:, [place]])
+        for place, method in enumerate(ranked[1:], 1)
+    ]
     with_leader = [compare(ranked[0], method, metric) for method in ranked[1:]]
     if sum(is_member) == 1 and not with_leader[0].first_wins:
         is_member[1] = True

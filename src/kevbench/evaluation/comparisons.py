@@ -94,7 +94,11 @@ def compare(first: Uncertainty, second: Uncertainty, metric: str) -> Comparison:
     is_loss = first.scorer.is_loss(metric)
     if first.groups < 2 or not np.isfinite(value):
         return Comparison(value, None, is_loss)
-    return Comparison(value, never_zero(total_variance(*scores), *scores), is_loss)
+    variance = never_zero(total_variance(*scores), *scores)
+    # A few samples that differ say less than the t test thinks, so one more is added (Agresti and Min 2005).
+    span = _span((first, second), metric)
+    one_sample = span / first.scorer.sample_count if np.isfinite(span) else 0
+    return Comparison(value, Variance(variance.value + one_sample**2, variance.freedom), is_loss)
 
 
 def compare_across(tasks: Sequence[TaskResults], first: str, second: str) -> Comparison:
@@ -145,7 +149,11 @@ def never_zero(variance: Variance, first: Resampled, second: Resampled) -> Varia
     return Variance((step / min(first.effective_groups, second.effective_groups)) ** 2, variance.freedom)
 
 
+def _span(pair: Sequence[Uncertainty], metric: str) -> float:
+    return max(most - least for least, most in (method.range_of(metric) for method in pair))
+
+
 def _scale(pair: Sequence[Uncertainty], metric: str) -> float:
-    span = max(np.ptp(method.range_of(metric)) for method in pair)
+    span = _span(pair, metric)
     size = np.mean([abs(method.overall[metric]) for method in pair])
     return float(span if np.isfinite(span) else size or 1)

@@ -15,7 +15,6 @@ from kevbench.signal.arrays import FloatArray
 MIN_GROUPS_TO_BOOTSTRAP = 10
 RESAMPLES = 1000
 _WEIGHTS_PER_BATCH = 4_000_000
-_UNSEEN_GROUP = 0.4
 
 
 @dataclass(frozen=True)
@@ -190,11 +189,9 @@ def _lower_share(share: float, margin: float, groups: float) -> float:
     """Clopper and Pearson's lower limit at the effective sample size (Korn and Graubard 1998)."""
     if share == 0:
         return 0.0
-    trials = groups
-    if margin and share < 1:
-        variance = (margin / ndtri(1 - ALPHA / 2)) ** 2
-        # A high score's errors may lie in rare bad groups, which a sample often lacks altogether.
-        unseen = (_UNSEEN_GROUP * max(2 * share - 1, 0) / groups) ** 2
-        one_trial = share * (1 - share)
-        trials = min(one_trial / variance, max(one_trial / (variance + unseen), groups))
-    return float(betaincinv(trials * share, trials * (1 - share) + 1, ALPHA / 2))
+    # Errors may lie in rare bad groups that the sample lacks, so no limit is above that of a perfect score.
+    if_perfect = float(ALPHA ** (1 / groups))
+    if share == 1:
+        return if_perfect
+    trials = share * (1 - share) * (ndtri(1 - ALPHA / 2) / margin) ** 2 if margin else groups
+    return min(float(betaincinv(trials * share, trials * (1 - share) + 1, ALPHA / 2)), if_perfect)

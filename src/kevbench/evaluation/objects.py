@@ -1,5 +1,6 @@
 """Scores for objects that are each judged from many rows."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -49,6 +50,11 @@ class ByObject(Scorer):
     def group_sizes(self) -> FloatArray:
         """Each object counts once."""
         return self._objects.group_sizes
+
+    @cached_property
+    def sample_count(self) -> int:
+        """The number of objects."""
+        return self._objects.sample_count
 
     def group_sizes_for(self, metric: str) -> FloatArray:
         """How much each object counts in `metric`."""

@@ -116,6 +116,11 @@ class Scorer(ABC):
         """How much each group counts in a score."""
         return np.bincount(self.group_codes).astype(float)
 
+    @cached_property
+    def sample_count(self) -> int:
+        """How many things are judged right or wrong."""
+        return len(self.truth)
+
     def group_sizes_for(self, metric: str) -> FloatArray:
         """How much each group counts in `metric`, where that differs from `group_sizes`."""
         return self._default_sizes
@@ -182,11 +187,16 @@ class Scorer(ABC):
         for name in (metric, metric.partition("/")[0]):
             if name in self.ranges:
                 return self.ranges[name]
-        if (seen < -_ROUNDING).any():
+        if metric.partition("/")[0] not in self.gains:
+            # Wrong predictions show whether a score such as a correlation can be negative.
+            seen = np.append(seen, [scores.get(metric, np.nan) for scores in self._trial_scores])
+        is_signed = (seen < -_ROUNDING).any()
+        if self._known_direction(metric):
+            # An error that happens to be below 1 is not bounded by it.
+            return -np.inf if is_signed else 0, np.inf
+        if is_signed or (seen > 1 + _ROUNDING).any():
             return -np.inf, np.inf
-        # An error that happens to be below 1 is not bounded by it.
-        is_fraction = not (seen > 1 + _ROUNDING).any() and not self._known_direction(metric)
-        return 0, 1 if is_fraction else np.inf
+        return 0, 1
 
     @cached_property
     def _default_sizes(self) -> FloatArray:
