@@ -207,6 +207,8 @@ def test_a_steady_source_seen_in_frames_has_poisson_scatter(stamp, header, start
     assert rates.mean() == pytest.approx(50, rel=0.01)
     assert rates.std() / 50 == pytest.approx(200**-0.5, rel=0.1)
     assert rates.min() > 35
+    backwards = write_events(tmp_path / "b.evt", times[times >= start][::-1], [(start, 1944)], **header)
+    np.testing.assert_allclose(kevbench.bin_events(backwards, 4)["rate"], rates)
 
 
 SUBSPACE = {"DSTYP1": "CCDNR", "DSTYP2": "TIME", "DSVAL1": "1", "DSREF2": ":GTI00003"}

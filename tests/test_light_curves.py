@@ -187,6 +187,12 @@ def test_null_counts_are_gaps_and_julian_dates_become_mjd(tmp_path):
     assert curve.mjd_of_zero + curve.starts[0] / 86400 == 58000
 
 
+def test_good_times_that_miss_the_curve_are_named(tmp_path):
+    path = write_fits(tmp_path / "a.lc", {"TIME": TIMES, "RATE": RATES}, {}, [(0, 10)])
+    with pytest.raises(InputError, match="none of its bins lies in its good times"):
+        read_light_curve(path)
+
+
 def test_even_bins_need_no_time_column(tmp_path):
     path = write_fits(tmp_path / "a.lc", {"RATE": RATES}, {"TIMEZERO": 1001, "TIMEDEL": 2})
     assert found(path) == [(1000, list(RATES))]

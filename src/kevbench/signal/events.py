@@ -42,7 +42,10 @@ class Events:
     def dithered(self) -> "Events":
         """Return the events with each at a seeded random time in its frame, so counts stay Poissonian."""
         frame_s = self.resolution_s
-        frame_starts = self.times - self.stamp_position * frame_s
+        # Sorted, so that the result does not depend on the order of the file's rows.
+        order = np.lexsort([self.times] if self.energies is None else [self.energies, self.times])
+        energies = None if self.energies is None else self.energies[order]
+        frame_starts = self.times[order] - self.stamp_position * frame_s
         times = frame_starts + frame_s * np.random.default_rng(0).random(len(frame_starts))
         # A frame that straddles the edge of a good time may have been screened out whole. The part of it
         # that lies inside would then be a dip, so the edge moves to the nearest frame with events.
@@ -53,7 +56,9 @@ class Events:
         slack_s = frame_s * BIN_TOLERANCE
         starts = np.where((slack_s < first - starts) & (first - starts < frame_s - slack_s), first, starts)
         stops = np.where((slack_s < stops - last) & (stops - last < frame_s - slack_s), last, stops)
-        return replace(self, times=times, good_times=merged(np.column_stack([starts, stops])))
+        return replace(
+            self, times=times, energies=energies, good_times=merged(np.column_stack([starts, stops]))
+        )
 
     def binned(self, bin_s: float, by_energy: bool = False, bands: Sequence[Band] = ()) -> list[Stretch]:
         """Return counts or keV a second, one row a band.

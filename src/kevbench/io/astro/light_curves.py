@@ -110,6 +110,8 @@ def from_fits(hdus: Any, layout: TextLayout | None = None) -> LightCurve:
     widths = np.where(fits_the_grid, widths, np.nan)
     good_times = ogip.good_time_intervals(hdus, table)
     good_s = widths if good_times is None else good_seconds(good_times, starts, starts + widths)
+    if not (good_s > 0).any():
+        raise InputError("none of its bins lies in its good times. Check TIMEZERO in both tables.")
     values = ogip.values_of(table, name)
     bands = separate_bands(hdus, table, values)
     if len(bands) < len(values):
