@@ -16,7 +16,8 @@ import platformdirs
 import requests
 import urllib3
 from filelock import FileLock
-from tqdm import tqdm
+from rich.console import Console
+from rich.progress import Progress
 
 from kevbench.errors import InputError
 from kevbench.specs.task import PinnedFile
@@ -186,15 +187,8 @@ def _save(response: requests.Response, part: Path, offset: int) -> None:
     length = response.raw.length_remaining
     # A server may call a .gz file an encoding, but its stored bytes are what is wanted.
     decode = not part.stem.endswith("gz")
-    with (
-        part.open("ab" if offset else "wb") as file,
-        tqdm(
-            total=length and offset + length,
-            initial=offset,
-            unit="B",
-            unit_scale=True,
-            disable=not logger.isEnabledFor(logging.INFO),
-        ) as progress,
-    ):
+    progress = Progress(console=Console(stderr=True), disable=not logger.isEnabledFor(logging.INFO))
+    with part.open("ab" if offset else "wb") as file, progress:
+        bar = progress.add_task("", total=length and offset + length, completed=offset)
         for chunk in response.raw.stream(_CHUNK_BYTES, decode_content=decode):
-            progress.update(file.write(chunk))
+            progress.advance(bar, file.write(chunk))

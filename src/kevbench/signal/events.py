@@ -43,7 +43,7 @@ class Events:
         """Return the events with each at a seeded random time in its frame, so counts stay Poissonian."""
         frame_s = self.resolution_s
         # Sorted, so that the result does not depend on the order of the file's rows.
-        order = np.lexsort([self.times] if self.energies is None else [self.energies, self.times])
+        order = np.argsort(self.times) if self.energies is None else np.lexsort((self.energies, self.times))
         energies = None if self.energies is None else self.energies[order]
         frame_starts = self.times[order] - self.stamp_position * frame_s
         times = frame_starts + frame_s * np.random.default_rng(0).random(len(frame_starts))

@@ -77,7 +77,7 @@ def exposed_rates(
     are_counts = name.endswith("COUNTS")
     columns = ogip.column_names(table)
     is_good = _is_well_exposed(good_shares)
-    notes = []
+    notes: list[str] = []
     if columns & {"FRACEXP", "EXPOSURE"}:
         shares, notes = _stated_shares(table, widths)
         shares = shares[bands] if len(shares) > 1 else shares
