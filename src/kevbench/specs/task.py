@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveInt, TypeAdapter, ValidationError, model_validator
+from pydantic import Field, PositiveInt, TypeAdapter, ValidationError, field_validator, model_validator
 
 from kevbench.errors import InputError, suggestion
 from kevbench.specs.base import ImportPath, InputKind, Kind, Scalar, Section, Settings, Spec
@@ -125,8 +125,14 @@ class OwnData(Section):
 class Bounds(Section):
     """The least and the greatest value that a row may have in a column."""
 
-    low: float | None = None
-    high: float | None = None
+    low: float = -float("inf")
+    high: float = float("inf")
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if not self.low <= self.high:
+            raise ValueError(f"'low' must not be above 'high', but they are {self.low:g} and {self.high:g}.")
+        return self
 
 
 class TableSource(Section):
@@ -135,13 +141,47 @@ class TableSource(Section):
     label: str
     classes: dict[str, str] = Field(default_factory=dict)
     """The class for each value of the label. If given, rows with other values are left out."""
-    where: dict[str, Bounds | Scalar | tuple[Scalar, ...]] = Field(default_factory=dict)
+    where: dict[str, Scalar | tuple[Scalar, ...] | Bounds] = Field(default_factory=dict)
     """The value, values or bounds that a row must have in each of these columns."""
     features: tuple[str, ...] = Field(min_length=1)
+    missing: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    """The numbers that stand for "not measured" in each of these features. No others are guessed."""
     group: str
     """The column whose values must never be in both training and test, or `none`."""
+    group_width: float | None = Field(None, gt=0)
+    """Groups a column of numbers, such as times, in bins of this width."""
+    aliases: dict[str, str] = Field(default_factory=dict)
+    """For each other name of a group, the name that it is known by here."""
     id: str | None = None
     """A column that names each row. Default: the row's place in the file."""
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _check_bounds_alone(cls, given: Any) -> Any:
+        # Within the union, a fault in the bounds would be reported as "should be a valid boolean".
+        if not isinstance(given, dict):
+            return given
+        return {name: Bounds(**each) if isinstance(each, dict) else each for name, each in given.items()}
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        for name in self.missing:
+            if name not in self.features:
+                raise ValueError(
+                    f"'missing' names '{name}', which is no feature. {suggestion(name, self.features)}"
+                )
+        if self.group == "none" and (self.group_width or self.aliases):
+            raise ValueError("'group_width' and 'aliases' need a column as 'group', not 'none'.")
+        if self.group_width and self.aliases:
+            raise ValueError(
+                "give 'group_width' for a group of numbers or 'aliases' for one of names, not both."
+            )
+        for alias, name in self.aliases.items():
+            if name in self.aliases and name != alias:
+                raise ValueError(
+                    f"'{alias}' is an alias of '{name}', itself an alias. Give both the same name."
+                )
+        return self
 
 
 class Card(Section):
