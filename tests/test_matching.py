@@ -149,3 +149,27 @@ def test_quantities_hours_and_a_chain_of_matches():
         )
     assert found["match_separation_arcsec"][0] == pytest.approx(36)
     assert found.columns.is_unique
+
+
+def test_a_placeholder_is_not_the_brightest():
+    catalogue = pd.DataFrame({"ra": [1.0, 1.0], "dec": [1.0, 1.0001], "g": np.array([-99, 15], ">f4")})
+    found = kevbench.match(catalogue[:1], catalogue, radius_arcsec=5, counterpart="brightest", magnitude="g")
+    assert list(found["match_row"]) == [1]
+
+
+def test_a_cone_search_that_stops_at_the_radius_cannot_give_a_likelihood_ratio():
+    random = np.random.default_rng(0)
+    sources = around((50, 20), 200, 5000, random)
+    stars = around((50, 20), 40000, 5200, random)
+    distance = kevbench.match(stars, sources, radius_arcsec=60)["match_separation_arcsec"]
+    options = {"radius_arcsec": 30, "counterpart": "likelihood-ratio", "error_arcsec": 8}
+    assert len(kevbench.match(sources, stars[distance <= 60], **options)) == 200
+    for reach in (30, 45):
+        with pytest.raises(InputError, match="thins out short of 60 arcsec"):
+            kevbench.match(sources, stars[distance <= reach], **options)
+
+
+def test_positions_in_the_parts_of_a_cds_table():
+    parts = {"RAh": 5, "RAm": 30, "RAs": 36.0, "DE-": ["-", "+"], "DEd": 0, "DEm": 15, "DEs": 36.0}
+    catalogue = pd.DataFrame({"ra": 82.65, "dec": [0.26, -0.26]})
+    assert list(kevbench.match(pd.DataFrame(parts), catalogue, radius_arcsec=0.01)["match_row"]) == [1, 0]

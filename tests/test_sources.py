@@ -204,3 +204,28 @@ def test_long_identifiers_survive_a_file_that_lacks_them(data, model, tmp_path):
         int(kevbench.predict(model, [tmp_path / "a.parquet", tmp_path / "b.parquet"]).table["gaia"][0])
         == 2**62 + 1
     )
+
+
+def test_a_survey_left_empty_is_asked_about(data, model, tmp_path):
+    def predict(pattern, **settings):
+        data.inputs.assign(**dict.fromkeys(data.inputs.filter(regex=pattern), np.nan)).to_csv(
+            tmp_path / "in.csv", index=False
+        )
+        return kevbench.predict(model, tmp_path / "in.csv", settings=settings)
+
+    with pytest.raises(InputError, match=r"no row has a value from WISE.*surveys_searched=true.*=xray"):
+        predict(r"W\dmag")
+    with pytest.raises(InputError, match=r"Gaia's astrometry.*attributes=photometry"):
+        predict("Plx|PM|rgeo")
+    with pytest.raises(InputError, match="no X-ray flux"):
+        predict("F[smhb]", surveys_searched=True)
+    assert predict(r"W\dmag", surveys_searched="true").table["label"].notna().all()
+    assert "No row has a value in rgeo" in predict("rgeo").notes[0]
+
+
+def test_a_blank_row_of_a_catalogue_keeps_its_place_and_gets_no_label(data, model, tmp_path):
+    data.inputs[:30].to_csv(tmp_path / "whole.csv", index=False)
+    data.inputs.reindex([0, -1, *range(1, 30), -1]).to_csv(tmp_path / "gaps.csv", index=False)
+    labels = kevbench.predict(model, tmp_path / "gaps.csv").table["label"]
+    assert list(labels.index[labels.isna()]) == [1, 31]
+    assert list(labels.dropna()) == list(kevbench.predict(model, tmp_path / "whole.csv").table["label"])

@@ -1,4 +1,4 @@
-"""What kevbench reads from a file of any supported kind."""
+"""Says what kevbench reads from a file of any supported kind."""
 
 from os import PathLike
 from pathlib import Path
@@ -20,9 +20,8 @@ from kevbench.io.astro.light_curves import (
 )
 from kevbench.io.astro.rate_tables import rate_table
 from kevbench.io.astro.strain import holds_strain, opened_strain
-from kevbench.io.astro.triggers import trigger_table
 from kevbench.io.tables.columns import is_numbers, normalised
-from kevbench.io.tables.files import check_size, is_fits, read_table
+from kevbench.io.tables.files import check_size, is_fits, list_tables, read_table, split_selection
 from kevbench.io.tables.quantities import stated_unit
 from kevbench.signal.events import count_inside
 
@@ -30,10 +29,20 @@ Facts = dict[str, Any]
 
 
 def inspect(file: str | PathLike[str]) -> Facts:
-    """`kind`, `rows`, `columns` with their units, what was `dropped` and why, and any time axis."""
+    """Says what is read from a file.
+
+    Parameters
+    ----------
+    file
+        A table, light curve, event file or strain file. `FILE[2]` picks one of several tables.
+
+    Returns
+    -------
+    dict
+        `kind`, `rows`, `columns` with their units, what was `dropped` and why, any time axis, and `notes`.
+    """
     path = Path(file).expanduser()
-    check_size(path, may_be_huge=True)
-    with error_context(path):
+    with error_context(split_selection(path)[0]):
         facts = _facts(path)
     return facts | {
         "dropped": {reason: int(count) for reason, count in facts.get("dropped", {}).items() if count}
@@ -41,24 +50,38 @@ def inspect(file: str | PathLike[str]) -> Facts:
 
 
 def _facts(path: Path) -> Facts:
-    if h5py.is_hdf5(path):
-        return _strain(path) if holds_strain(path) else _table(trigger_table(path))
-    if is_fits(path):
-        with ogip.opened(path) as hdus:
-            if (table := event_table(hdus)) is not None:
-                return _fits_table("events", table) | _events(hdus, table)
-            if found := rate_table(hdus):
-                return _fits_table("lightcurve", found[0]) | _curve(from_fits(hdus), len(found[0].data), {})
-    elif holds_strain(path):
-        return _strain(path)
+    file, selection = split_selection(path)
+    # A CDS table that is cut into parts has no file of its own name.
+    if selection is None and file.exists() and (facts := _instrument_facts(file)):
+        return facts
+    tables = list_tables(file) if selection is None else {}
+    notes = []
+    if len(tables) > 1:
+        largest = max(tables, key=lambda number: tables[number][0])
+        path = Path(f"{file}[{largest}]")
+        listed = "; ".join(description for _, description in tables.values())
+        notes.append(f"This is {path.name}, the longest of the file's tables: {listed}.")
     table = read_table(path, NAMES, may_lack_header=True, may_be_empty=True)
-    facts = _table(table)
+    facts = _table(table) | {"notes": notes}
     if len(table) and looks_like_a_curve(table):
         try:
             return facts | {"kind": "lightcurve"} | _curve(from_table(table), len(table), facts["dropped"])
         except InputError as error:
-            facts["notes"] = [f"It cannot be read as a light curve, since {error}"]
+            notes.append(f"It cannot be read as a light curve, since {error}")
     return facts
+
+
+def _instrument_facts(path: Path) -> Facts | None:
+    """The facts of strain, or of events or a light curve in FITS. None for any other file."""
+    check_size(path, may_be_huge=True)
+    if h5py.is_hdf5(path) or not is_fits(path):
+        return _strain(path) if holds_strain(path) else None
+    with ogip.opened(path) as hdus:
+        if (table := event_table(hdus)) is not None:
+            return _fits_table("events", table) | _events(hdus, table)
+        if found := rate_table(hdus):
+            return _fits_table("lightcurve", found[0]) | _curve(from_fits(hdus), len(found[0].data), {})
+    return None
 
 
 def _table(table: pd.DataFrame) -> Facts:
@@ -75,6 +98,7 @@ def _table(table: pd.DataFrame) -> Facts:
     ]
     return {
         "kind": "table",
+        "format": table.attrs["format"],
         "rows": len(table),
         "columns": columns,
         "dropped": table.attrs.get("dropped", {}),
@@ -119,10 +143,8 @@ def _curve(curve: LightCurve, rows: int, dropped: dict[str, int]) -> Facts:
 
 def _strain(path: Path) -> Facts:
     with opened_strain(path) as strain:
-        lost, rows = (
-            {reason: flags.sum() * strain.rate for reason, flags in strain.faults().items()},
-            len(strain.samples),
-        )
+        lost = {reason: flags.sum() * strain.rate for reason, flags in strain.faults().items()}
+        rows = len(strain.samples)
     lost["in a last part of a second"] = rows % strain.rate
     axis = _time_axis(
         strain.start_gps, strain.start_gps + rows / strain.rate, (rows - sum(lost.values())) / strain.rate

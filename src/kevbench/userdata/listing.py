@@ -88,7 +88,7 @@ def kept_columns(table: pd.DataFrame, data: OwnData) -> set[str]:
 
 def make_listing(table: pd.DataFrame, data: OwnData) -> Listing:
     """The rows of `table` that have a label and a group, with rows of one object put in one group."""
-    notes: list[str] = []
+    notes: list[str] = list(table.attrs.get("notes", ()))
     kept = kept_columns(table, data)
     dropped = {required_column(table, name).name for name in data.drop}
     if both := sorted(kept & dropped):

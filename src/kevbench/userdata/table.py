@@ -60,7 +60,7 @@ def _features(listing: Listing, kept: set[str]) -> tuple[pd.DataFrame, list[str]
     candidates = [name for name in table if not reasons[name]]
     numeric = [name for name in candidates if is_numbers(table[name]) or _has_adorned_numbers(table[name])]
     try:
-        values = numbers(table, numeric)
+        values = numbers(table, numeric, any_gap_mark=True)
     except InputError as error:
         raise InputError(f"{error} To leave the column out, use --drop.") from None
     cleaned, notes = without_placeholders(values.drop(columns=list(kept), errors="ignore"))

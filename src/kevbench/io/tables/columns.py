@@ -2,21 +2,28 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
 
 from kevbench.errors import InputError, suggestion
+from kevbench.io.tables.placeholders import find_placeholders
 from kevbench.signal.arrays import BoolArray
 
-MISSING = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "none", "null")
+MISSING = (
+    *("", "-", "--", "---", "...", "\N{HORIZONTAL ELLIPSIS}", "?"),
+    *("na", "n/a", "#n/a", "nan", "none", "null", "indef"),
+)
 _USUAL_GAPS = ("", "NA", "NaN", "nan", "null", "NULL", "--")
 _NINES = (99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 99999, 9.999995e8)
 # Fortran writes 1.5D-3.
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([ed][+-]?\d+)?"
+_NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)([ed][+-]?\d+)?|inf(inity)?)"
 _THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
+_TRUTH_VALUES = {**dict.fromkeys(("true", "t", "yes"), "1"), **dict.fromkeys(("false", "f", "no"), "0")}
+_FEWEST_NUMBERS_BESIDE_A_WORD = 10
+_MOST_WORDS_FOR_A_GAP = 2
 
 
 def name_key(name: object) -> str:
@@ -35,6 +42,7 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series | None:
 
 
 def required_column(table: pd.DataFrame, name: str) -> pd.Series:
+    """The column that `find_column` finds, or else an `InputError` that suggests a name."""
     if (column := find_column(table, name)) is None:
         raise InputError(f"no column '{name}'. {suggestion(name, map(str, table.columns))}")
     return column
@@ -49,58 +57,131 @@ def is_numbers(column: pd.Series) -> bool:
     """Whether most of a column's values are numbers, so that any other is a fault in it."""
     if pd.api.types.is_numeric_dtype(column):
         return True
-    return _plain_numbers(column) is not None or not _share_of_numbers(normalised(column)) <= 0.5
+    if _plain_numbers(column) is not None:
+        return True
+    text = normalised(column).dropna()
+    text = text[~text.isin(_words_for_a_gap(text))]
+    return text.empty or bool(_is_number(text).mean() > 0.5)
+
+
+def numbers(table: pd.DataFrame, names: Sequence[str], any_gap_mark: bool = False) -> pd.DataFrame:
+    """The named columns as floats, with NaN for missing values, and 1 and 0 for true and false.
+
+    Any other cell is refused by its line. With `any_gap_mark`, an infinity, or a word that is repeated among
+    many numbers, is a gap too. `attrs["gap_marks"]` then counts those, for `without_placeholders` to report.
+    """
+    found = _named_columns(table, names)
+    values = {
+        name: column if pd.api.types.is_numeric_dtype(column) else _plain_numbers(column)
+        for name, column in found.items()
+    }
+    marks: dict[str, dict[str, int]] = {name: {} for name in found}
+    if any(column is None for column in values.values()):
+        texts = {
+            name: normalised(column)
+            for name, column in found.items()
+            if not pd.api.types.is_numeric_dtype(column)
+        }
+        decimal_comma = uses_decimal_comma(list(texts.values()))
+        for name, text in texts.items():
+            if any_gap_mark:
+                is_gap = text.isna() | text.isin(_words_for_a_gap(text))
+                written = found[name][is_gap].astype("str").str.strip()
+                marks[name] = written[written != ""].value_counts().to_dict()
+                text = text.mask(is_gap)
+            values[name] = _parse(text, decimal_comma)
+    result = pd.DataFrame(values, table.index).astype(float)
+    for name in found:
+        is_infinite = np.isinf(result[name])
+        if not any_gap_mark:
+            _refuse_first(found[name], is_infinite, "is not a finite number")
+        elif is_infinite.any():
+            marks[name] |= result[name][is_infinite].astype("str").value_counts().to_dict()
+            result[name] = result[name].mask(is_infinite)
+    if any_gap_mark:
+        result.attrs["gap_marks"] = {name: counts for name, counts in marks.items() if counts}
+    return result
+
+
+def without_placeholders(values: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Columns of unknown meaning with NaN for their placeholders, and a note for each value that changed.
+
+    `attrs["placeholders"]` of the result lists those values by column.
+    """
+    found = {name: find_placeholders(column.to_numpy(float)) for name, column in values.items()}
+    return blank_values(values, found)
+
+
+def blank_values(
+    values: pd.DataFrame, found: Mapping[str, Sequence[float]]
+) -> tuple[pd.DataFrame, list[str]]:
+    """As `without_placeholders`, for placeholders that the caller has found in each column."""
+    result = values.copy()
+    marks = result.attrs.pop("gap_marks", {})
+    notes = []
+    for name, column in values.items():
+        counts = {f"'{mark}'": count for mark, count in marks.get(name, {}).items()}
+        for value in found.get(name, ()):
+            is_placeholder = column == value
+            counts[f"{value:.7g}"] = int(is_placeholder.sum())
+            result[name] = result[name].mask(is_placeholder)
+        notes += [
+            f"Took {mark} in '{name}' as missing, in {counted(count, 'row')}."
+            for mark, count in counts.items()
+        ]
+    result.attrs["placeholders"] = {name: list(each) for name, each in found.items() if len(each)}
+    return result, notes
 
 
 def placeholders(values: pd.DataFrame, may_be_positive: Sequence[bool] | bool) -> BoolArray:
-    """Where values such as -99 stand for "not measured"; also 99, in columns where that is impossible."""
+    """Where -99 and the like are, in columns whose meaning rules them out as measurements.
+
+    `may_be_positive` says, for all columns or for each, that 99 and the like are impossible too.
+    """
     # Compared in single precision, as FITS often stores them.
     single = values.to_numpy(float).clip(-1e30, 1e30).astype(np.float32)
     is_nines = np.isin(np.abs(single), np.array(_NINES, np.float32))
     return np.asarray(is_nines & ((single < 0) | np.array(may_be_positive)))
 
 
-def without_placeholders(values: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """For columns of unknown meaning, with a note if there were any. 99 counts only in a magnitude."""
-    found = placeholders(values, ["mag" in str(name).casefold() for name in values] or False)
-    if not found.any():
-        return values, []
-    first = values.columns[found.any(axis=0).argmax()]
-    return values.mask(found), [f"Took {found.sum():,} values such as -99 as missing, as in '{first}'."]
+def without_impossible_nines(
+    values: pd.DataFrame, may_be_positive: Sequence[bool] | bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """As `without_placeholders`, for columns of known meaning, where even a lone 99 may be impossible."""
+    is_nines = placeholders(values, may_be_positive)
+    found = {}
+    for place, (name, column) in enumerate(values.items()):
+        rest = column[~is_nines[:, place]].to_numpy(float)
+        found[name] = sorted({*column[is_nines[:, place]], *find_placeholders(rest)})
+    return blank_values(values, found)
 
 
-def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The named columns as floats, with NaN for missing values."""
-    found = {name: column for name in names if (column := find_column(table, name)) is not None}
-    # One column cannot stand in for two names that differ only in case or brackets.
-    claims = Counter(column.name for column in found.values())
-    found = {name: c for name, c in found.items() if c.name == name or claims[c.name] == 1}
-    if absent := [name for name in names if name not in found]:
-        spare = sorted(set(map(str, table.columns)) - {column.name for column in found.values()})
-        described = [
-            f"'{name}'" + "".join(f" (is it '{near}'?)" for near in get_close_matches(name, spare, 1, 0.75))
-            for name in absent
-        ]
-        raise InputError(f"no column {', '.join(described)}. Add each, empty if you have no values for it.")
-    plain = {name: c if pd.api.types.is_numeric_dtype(c) else _plain_numbers(c) for name, c in found.items()}
-    is_plain = all(column is not None for column in plain.values())
-    text = (
-        {}
-        if is_plain
-        else {n: normalised(c) for n, c in found.items() if not pd.api.types.is_numeric_dtype(c)}
-    )
-    decimal_comma = uses_decimal_comma(list(text.values()))
-    values = {name: _parse(text[name], decimal_comma) if name in text else c for name, c in plain.items()}
-    result = pd.DataFrame(values, table.index).astype(float)
-    for name in names:
-        _refuse_first(found[name], np.isinf(result[name]), "is not a finite number")
-    return result
+def counted(count: int, noun: str) -> str:
+    """A count and its noun, as in `1 row` and `1,200 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def normalised(column: pd.Series) -> pd.Series:
     """Lower-case text without padding, and NaN for each way of writing a missing value."""
     text = column.astype("str").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
     return text.mask(text.isin(MISSING))
+
+
+def _named_columns(table: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.Series]:
+    found = {name: column for name in names if (column := find_column(table, name)) is not None}
+    # One column cannot stand in for two names that differ only in case or brackets.
+    claims = Counter(column.name for column in found.values())
+    found = {
+        name: column for name, column in found.items() if column.name == name or claims[column.name] == 1
+    }
+    if absent := [name for name in names if name not in found]:
+        spare = sorted(set(map(str, table.columns)) - {column.name for column in found.values()})
+        described = [
+            f"'{name}'" + "".join(f" (is it '{near}'?)" for near in get_close_matches(name, spare, 1, 0.75))
+            for name in absent
+        ]
+        raise InputError(f"no column {', '.join(described)}. Add each, or rename the column that holds it.")
+    return found
 
 
 def _plain_numbers(column: pd.Series) -> pd.Series | None:
@@ -113,8 +194,19 @@ def _plain_numbers(column: pd.Series) -> pd.Series | None:
         return None
 
 
-def _share_of_numbers(text: pd.Series) -> float:
-    return float(text.dropna().str.replace(",", ".").str.fullmatch(_NUMBER).mean())
+def _is_number(text: pd.Series) -> pd.Series:
+    return text.str.replace(",", ".").str.fullmatch(_NUMBER)
+
+
+def _words_for_a_gap(text: pd.Series) -> list[str]:
+    """The one or two texts without a digit, such as `no data`, that recur among many different numbers."""
+    counts = text.value_counts()
+    cells = counts.index.to_series()
+    is_number = _is_number(cells)
+    words = counts[~is_number & ~cells.str.contains(r"\d")]
+    if is_number.sum() < _FEWEST_NUMBERS_BESIDE_A_WORD or len(words) > _MOST_WORDS_FOR_A_GAP:
+        return []
+    return list(words.index[words > 1])
 
 
 def uses_decimal_comma(columns: list[pd.Series]) -> bool:
@@ -126,6 +218,8 @@ def uses_decimal_comma(columns: list[pd.Series]) -> bool:
 
 def _parse(text: pd.Series, decimal_comma: bool) -> pd.Series:
     """Commas are decimal if the other columns show that, or this one does."""
+    if (text.isna() | text.isin(list(_TRUTH_VALUES))).all():
+        return text.map(_TRUTH_VALUES).astype(float)
     plain = text.str.replace(",", ".") if decimal_comma or uses_decimal_comma([text]) else text
     _refuse_first(text, plain.notna() & ~plain.str.fullmatch(_NUMBER), "is not a plain number")
     return plain.str.replace("d", "e").astype("float64[pyarrow]").astype(float)

@@ -8,21 +8,22 @@ import pandas as pd
 
 from kevbench.errors import InputError, error_context
 from kevbench.io.tables.columns import find_column, required_column
-from kevbench.io.tables.files import is_fits, read_table
+from kevbench.io.tables.files import is_fits, read_table, split_selection
 
 PATH = "path"
 
 
 def listed_files(table: pd.DataFrame, folder: Path) -> Iterator[Path]:
+    """The file that each row names, with relative paths taken from `folder`."""
     for place, cell in required_column(table, PATH).astype("str").fillna("").items():
         path = (folder / Path(cell.strip().replace("\\", "/")).expanduser()).resolve()
-        if not path.is_file():
+        if not split_selection(path)[0].is_file():
             raise InputError(f"'{cell}' in {table.index.name} {place} is no file. Paths start from {folder}.")
         yield path
 
 
 def expanded(paths: Sequence[Path]) -> list[Path]:
-    """With each list replaced by the files that it names."""
+    """The paths, with each list of files replaced by the files that it names."""
     files: list[Path] = []
     for path in paths:
         table = pd.DataFrame()
@@ -30,5 +31,6 @@ def expanded(paths: Sequence[Path]) -> list[Path]:
         with suppress(InputError):
             table = table if is_fits(path) else read_table(path, [PATH])
         with error_context(path):
-            files += [path] if find_column(table, PATH) is None else listed_files(table, path.parent)
+            folder = split_selection(path)[0].parent
+            files += [path] if find_column(table, PATH) is None else listed_files(table, folder)
     return files

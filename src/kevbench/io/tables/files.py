@@ -1,10 +1,13 @@
 """Reads tables as people save them, and writes them for spreadsheets and TOPCAT."""
 
 import gzip
+import os
 import re
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +15,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kevbench.errors import InputError
+from kevbench.errors import InputError, error_context
 from kevbench.io.atomic import replacing
+from kevbench.io.tables.columns import counted, name_key
+from kevbench.io.tables.formats import (
+    CONTAINERS,
+    TEXT,
+    StoredTable,
+    describing_readme,
+    stored_tables,
+    table_format,
+)
 from kevbench.io.tables.passthrough import typed
 from kevbench.io.tables.text import read_text_table
 
@@ -43,28 +55,137 @@ def read_table(
     may_be_empty: bool = False,
     keep_blank_rows: bool = False,
 ) -> pd.DataFrame:
-    """The table in a text, ECSV, FITS, VOTable or Parquet file.
+    """Reads the table in a file of any format that docs/tables.md names.
 
-    Cells of a text file stay text, so that identifiers keep their zeros; `columns.numbers` converts them.
-    `expected` column names help to find the header below a title. The index says where each row came from.
-    A reader for `predict` passes `keep_blank_rows`, so that its output has one row for each row given.
+    Parameters
+    ----------
+    path
+        The file. `FILE[2]` or `FILE[NAME]` picks one of several extensions, sheets or tables.
+    expected
+        Column names that help to find the header below a title, and the right table among several.
+    may_lack_header
+        If the first row of a text table is numbers, number the columns from 0 instead of refusing it.
+    may_be_empty
+        Accept a table with no rows.
+    keep_blank_rows
+        Keep the rows of a text table that have no values. A reader for `predict` needs this, since the
+        output has one row for each row given.
+
+    Returns
+    -------
+    DataFrame
+        Cells of text tables and spreadsheets stay text, so that identifiers keep their zeros;
+        `columns.numbers` converts them. The index says which line or row each came from. `attrs` has the
+        `format`, any `units`, and `notes` for the user on what was chosen or passed over.
     """
-    suffix = ".fits" if is_fits(path) else ending(path)
-    if suffix in (".xls", ".xlsx", ".ods"):
-        raise InputError(f"{path} is a spreadsheet. Save the sheet as CSV.")
-    if suffix == ".parquet" or suffix in _ASTROPY_FORMATS:
-        table = _read_typed(path, suffix)
-        table.index = pd.RangeIndex(1, len(table) + 1, name="row")
+    file, selection = split_selection(path)
+    file_format = _format_of(file)
+    read_text = partial(
+        read_text_table, expected=expected, may_lack_header=may_lack_header, keep_blank_rows=keep_blank_rows
+    )
+    notes = []
+    if file_format == TEXT:
+        if selection is not None:
+            raise InputError(f"{file} is text and holds one table. Leave out [{selection}].")
+        table = read_text(file)
     else:
-        table = read_text_table(path, expected, may_lack_header, keep_blank_rows)
+        with _opened(file, file_format) as tables:
+            chosen = _choose(tables, selection, expected, file)
+            content = chosen.load()
+            if isinstance(content, Path):
+                table = _read_sheet(content, read_text)
+            else:
+                table = content if isinstance(content, pd.DataFrame) else from_astropy(content)
+                table.index = pd.RangeIndex(1, len(table) + 1, name="row")
+        if len(tables) > 1 and selection is None:
+            notes.append(f"Of the {len(tables)} tables in the file, read {_described(chosen, file)}.")
     if table.empty and not may_be_empty:
         raise InputError(f"{path} has no rows of data.")
+    if dropped := [
+        f"{reason} ({count:,})" for reason, count in table.attrs.get("dropped", {}).items() if count
+    ]:
+        notes.append(f"Passed over {', '.join(dropped)}.")
+    table.attrs |= {"format": file_format, "notes": notes}
     return table
 
 
+def split_selection(path: Path) -> tuple[Path, str | None]:
+    """The file in `FILE[2]` or `FILE[NAME]`, and what is in the brackets, or None if there are none."""
+    found = re.fullmatch(r"(.+)\[([^\[\]]+)\]", str(path))
+    if found is None or path.exists():
+        return path, None
+    return Path(found[1]), found[2].replace(os.sep, "/")
+
+
+def list_tables(file: Path) -> dict[int, tuple[int, str]]:
+    """The rows and a description of each table in a file, by number. Empty if the format holds only one."""
+    if (file_format := _format_of(file)) not in CONTAINERS:
+        return {}
+    with _opened(file, file_format) as tables:
+        return {table.number: (table.rows, _described(table, file)) for table in tables}
+
+
+def _format_of(file: Path) -> str:
+    if not file.exists() and describing_readme(file) and any(file.parent.glob(f"{file.name}.[0-9]*")):
+        return "CDS"
+    return "FITS" if is_fits(file) else table_format(file)
+
+
+@contextmanager
+def _opened(file: Path, file_format: str) -> Iterator[list[StoredTable]]:
+    from astropy.utils.exceptions import AstropyWarning
+
+    try:
+        with error_context(file), warnings.catch_warnings(action="ignore", category=AstropyWarning):
+            warnings.filterwarnings("ignore", module="openpyxl")
+            # A later table may be the one that was meant, so a file that is cut short anywhere is refused.
+            warnings.filterwarnings("error", "File may have been truncated")
+            with stored_tables(file, file_format) as tables:
+                yield tables
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # The libraries raise errors of many unrelated types for a damaged file.
+        cause = " ".join(str(error).split())
+        raise InputError(f"Cannot read {file} as a table in {file_format} format: {cause}") from None
+
+
+def _choose(
+    tables: Sequence[StoredTable], selection: str | None, expected: Sequence[str], file: Path
+) -> StoredTable:
+    """The selected table, or else the only one that has the most of the expected columns."""
+    if not tables:
+        raise InputError("it holds no table.")
+    if selection is None:
+        wanted = set(map(name_key, expected))
+        scores = [len(wanted.intersection(map(name_key, table.columns))) for table in tables]
+        fitting = [table for table, score in zip(tables, scores, strict=True) if score == max(scores)]
+    else:
+        key = selection.strip(" /").casefold()
+        fitting = [table for table in tables if str(table.number) == key]
+        fitting = fitting or [table for table in tables if table.name.casefold() == key]
+    if len(fitting) == 1:
+        return fitting[0]
+    fault = "several of its tables could be meant" if fitting else f"it has no table [{selection}]"
+    choices = "; ".join(_described(table, file) for table in fitting or tables)
+    raise InputError(f"{fault}. Give one of these as the file, in quotes: {choices}.")
+
+
+def _described(table: StoredTable, file: Path) -> str:
+    name = f"{table.name}, " if table.name else ""
+    return f"{file.name}[{table.number}] ({name}{counted(table.rows, 'row')})"
+
+
+def _read_sheet(csv_file: Path, read_text: Callable[..., pd.DataFrame]) -> pd.DataFrame:
+    try:
+        return read_text(csv_file, separators=[","]).rename_axis("row")
+    except InputError as error:
+        raise InputError(str(error).removeprefix(f"{csv_file}: ")) from None
+
+
 def is_fits(path: Path) -> bool:
-    """By its content, since the missions end their files' names in many ways, or not at all."""
+    """Whether a file begins as FITS does. The missions end their files' names in many ways, or not at all."""
     check_size(path)
+    path, _ = split_selection(path)
     try:
         with path.open("rb") as file:
             is_gzipped = file.read(2) == _GZIP_START
@@ -74,12 +195,9 @@ def is_fits(path: Path) -> bool:
         raise InputError(f"Cannot read {path}; it may be cut short: {error}") from None
 
 
-def ending(path: Path) -> str:
-    """In lower case, and looking past `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def check_size(path: Path, may_be_huge: bool = False) -> None:
+    """Raises `InputError` if the file does not exist, or is too large to be read into memory."""
+    path, _ = split_selection(path)
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MAX_FILE_BYTES and not may_be_huge:
@@ -128,7 +246,7 @@ def _native(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def from_astropy(table: "Table") -> pd.DataFrame:
-    """A column of vectors becomes one of arrays, and units, descriptions and UCDs go to `attrs`."""
+    """An astropy Table as a DataFrame. Vectors become arrays; units, descriptions and UCDs go to `attrs`."""
     table = table.copy(copy_data=False)
     table.convert_bytestring_to_unicode()
     result = table[[name for name in table.colnames if table[name].ndim == 1]].to_pandas(index=False)
@@ -148,7 +266,8 @@ def from_astropy(table: "Table") -> pd.DataFrame:
 
 
 def check_writable(path: Path, inputs: Sequence[Path]) -> None:
-    if path.resolve() in (each.resolve() for each in inputs):
+    """Raises `InputError` if `path` is one of the `inputs`, or if its ending names no known format."""
+    if path.resolve() in (split_selection(each)[0].resolve() for each in inputs):
         raise InputError(f"{path} is one of the input files. Write to another.")
     if path.suffix.lower() not in _WRITTEN:
         raise InputError(
@@ -157,7 +276,7 @@ def check_writable(path: Path, inputs: Sequence[Path]) -> None:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    """In the format that the file's ending names."""
+    """Writes a table, whole or not at all, in the format that the file's ending names."""
     suffix = path.suffix.lower()
     with replacing(path) as temporary:
         try:
@@ -184,21 +303,6 @@ def csv_text(table: pd.DataFrame, separator: str = ",") -> str:
     return str(safe.to_csv(index=False, sep=separator, lineterminator="\n"))
 
 
-def _read_typed(path: Path, suffix: str) -> pd.DataFrame:
-    try:
-        if suffix == ".parquet":
-            table = pd.read_parquet(path)
-            return table.reset_index(drop=table.index.names == [None])
-        from astropy.table import Table
-        from astropy.utils.exceptions import AstropyWarning
-
-        options = {"use_names_over_ids": True} if _ASTROPY_FORMATS[suffix] == "votable" else {}
-        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
-            return from_astropy(Table.read(path, format=_ASTROPY_FORMATS[suffix], **options))
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot read {path} as a {suffix} table: {error}") from None
-
-
 def _write_with_astropy(table: pd.DataFrame, path: Path, file_format: str) -> None:
     from astropy.table import Table
     from astropy.utils.exceptions import AstropyWarning
@@ -215,5 +319,6 @@ def _write_with_astropy(table: pd.DataFrame, path: Path, file_format: str) -> No
                 converted[name].unit = unit
         for name, (description, ucd) in table.attrs.get("about", {}).items():
             if name in converted.colnames:
-                converted[name].description, converted[name].meta = description, {"ucd": ucd} if ucd else {}
+                converted[name].description = description
+                converted[name].meta = {"ucd": ucd} if ucd else {}
         converted.write(path, format=file_format)

@@ -14,7 +14,14 @@ _NAME_OF_DIGITS = r"0\d|-?(9\d{18}|\d{20,})$"
 
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:
-    """Text columns of numbers become numbers, unless leading zeros or great length mark them as names."""
+    """Text columns of numbers become numbers, unless leading zeros or great length mark them as names.
+
+    A column that is text in some rows and numbers in others, as files joined together leave it, becomes text.
+    """
+    table = table.copy()
+    for place, (_, column) in enumerate(table.items()):
+        if column.dtype == object:
+            table.isetitem(place, _of_one_type(column))
     numeric = {}
     for place, (name, column) in enumerate(table.items()):
         if isinstance(column.dtype, pd.StringDtype) and name != "label":
@@ -24,19 +31,32 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
     with_commas = {place for place, text in numeric.items() if text.str.contains(",").any()}
     # One column of commas may as well hold lists.
     commas_are_decimal = len(with_commas) > 1 and uses_decimal_comma(list(numeric.values()))
-    result = table.copy()
     for place, text in numeric.items():
         if text.str.match(_NAME_OF_DIGITS).any() or (place in with_commas and not commas_are_decimal):
             continue
         if text.notna().any() and text.dropna().str.fullmatch(_WHOLE).all():
-            result.isetitem(place, text.astype("int64[pyarrow]").astype("Int64"))
+            table.isetitem(place, text.astype("int64[pyarrow]").astype("Int64"))
         else:
-            result.isetitem(place, text.str.replace(",", ".").astype("float64[pyarrow]").astype(float))
-    return result
+            table.isetitem(place, text.str.replace(",", ".").astype("float64[pyarrow]").astype(float))
+    return table
+
+
+def _of_one_type(column: pd.Series) -> pd.Series:
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "boolean":
+        return column.astype("boolean")
+    if kind in ("integer", "floating", "mixed-integer-float"):
+        return column.convert_dtypes()
+    if (
+        kind in ("string", "empty", "mixed", "mixed-integer")
+        and not column.map(pd.api.types.is_list_like).any()
+    ):
+        return column.astype("str")
+    return column
 
 
 def with_room_for_gaps(table: pd.DataFrame) -> pd.DataFrame:
-    """Plain integers would become floats beside a gap, and long identifiers would lose digits."""
+    """The table with nullable integers. Plain ones become floats beside a gap, and long IDs lose digits."""
     plain = {name: kind.name for name, kind in table.dtypes.items() if re.fullmatch(r"u?int\d+", kind.name)}
     return table.astype({name: kind.replace("u", "U").replace("i", "I") for name, kind in plain.items()})
 
@@ -46,7 +66,8 @@ def rename_collisions(
 ) -> pd.DataFrame:
     """Lengthens each name that is also among the others, in any letter case, as FITS would confuse them."""
     reserved = {str(name).casefold() for name in others}
-    taken, renamed = reserved | {str(name).casefold() for name in table}, {}
+    taken = reserved | {str(name).casefold() for name in table}
+    renamed = {}
     for name in table:
         if str(name).casefold() in reserved:
             renamed[name] = str(name)

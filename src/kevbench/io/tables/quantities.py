@@ -33,10 +33,11 @@ DEC_NAMES = (
     "declination",
     "delta_j2000",
 )
+_CDS_PARTS = ("RAh", "RAm", "RAs", "DE-", "DEd", "DEm", "DEs")
 
 
 def stated_unit(table: pd.DataFrame, name: str) -> str | None:
-    """From the file's metadata, or from brackets after the column's name."""
+    """A column's unit, from the file's metadata or from brackets after the column's name."""
     in_name = re.search(r"[(\[]\s*(.+?)\s*[)\]]$", str(name))
     return table.attrs.get("units", {}).get(name) or (in_name[1] if in_name else None)
 
@@ -60,7 +61,7 @@ def factor(unit: str | None, wanted: str, what: str) -> float:
 
 
 def to_mjd(column: pd.Series) -> pd.Series:
-    """From MJD, JD or calendar dates, which are UTC unless they say otherwise."""
+    """The MJDs of a column of MJD, JD or calendar dates, which are UTC unless they say otherwise."""
     if is_numbers(column):
         days = numbers(column.to_frame(), [column.name])[column.name]
         if days.between(19_000_101, 21_001_231).any():
@@ -79,6 +80,7 @@ def to_mjd(column: pd.Series) -> pd.Series:
 
 
 def calendar_date(mjd: float) -> str:
+    """The date of an MJD, as in 2018-03-11, or `relative time` for one that is too small to be a date."""
     if mjd < _EARLIEST_REAL_MJD:
         return "relative time"
     return str((_MJD_ZERO + pd.Timedelta(days=mjd)).strftime("%Y-%m-%d"))
@@ -108,10 +110,16 @@ def _from_calendar(text: pd.Series) -> pd.Series:
 
 
 def sky_positions(table: pd.DataFrame, names: tuple[str, str] | None = None) -> Positions:
-    """From degrees, the unit that the table states, or sexagesimal text with RA in hours."""
+    """Each row's position, from degrees, a stated unit, sexagesimal text with RA in hours, or CDS's parts.
+
+    `names` are the RA and Dec columns, if their names are not the usual ones.
+    """
+    if names is None and position_columns(table) == _CDS_PARTS:
+        table = _joined_parts(table)
     ra_column = _column(table, RA_NAMES if names is None else names[:1], "ra")
     dec_column = _column(table, DEC_NAMES if names is None else names[1:], "dec")
-    ra, dec = _degrees(table, ra_column, "hourangle"), _degrees(table, dec_column, "deg")
+    ra = _degrees(table, ra_column, "hourangle")
+    dec = _degrees(table, dec_column, "deg")
     for column, is_impossible in ((ra_column, np.abs(ra) > 360), (dec_column, np.abs(dec) > 90)):
         if is_impossible.any():
             raise InputError(
@@ -121,11 +129,19 @@ def sky_positions(table: pd.DataFrame, names: tuple[str, str] | None = None) -> 
 
 
 def position_columns(table: pd.DataFrame) -> tuple[str, ...]:
-    """The names of its RA and Dec, or nothing if it lacks either."""
+    """The names of the columns that hold a table's RA and Dec, or nothing if it lacks either."""
     try:
         return _column(table, RA_NAMES, "ra").name, _column(table, DEC_NAMES, "dec").name
     except InputError:
-        return ()
+        return _CDS_PARTS if set(_CDS_PARTS) <= set(table) else ()
+
+
+def _joined_parts(table: pd.DataFrame) -> pd.DataFrame:
+    parts = numbers(table, [name for name in _CDS_PARTS if name != "DE-"])
+    sign = np.where(table["DE-"].astype("str").str.strip() == "-", -1, 1)
+    ra = 15 * (parts["RAh"] + parts["RAm"] / 60 + parts["RAs"] / 3600)
+    dec = sign * (parts["DEd"] + parts["DEm"] / 60 + parts["DEs"] / 3600)
+    return pd.DataFrame({"ra": ra, "dec": dec})
 
 
 def _column(table: pd.DataFrame, spellings: Sequence[str], ending: str) -> pd.Series:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from kevbench.dataset import Dataset, FileSamples
 from kevbench.errors import InputError
-from kevbench.io.tables.columns import find_any_column, is_numbers, numbers, placeholders
+from kevbench.io.tables.columns import counted, find_any_column, is_numbers, numbers, without_impossible_nines
 from kevbench.io.tables.files import read_table
 from kevbench.io.tables.names import one_spelling
 from kevbench.io.tables.quantities import to_mjd
@@ -32,11 +32,13 @@ _MAXI_COLOURS = (-0.1, 1.1)
 
 
 def daily_rows(settings: Settings, files: dict[str, Path]) -> Dataset:
+    """A dataset with one sample for each day of each object, from the task's pinned files."""
     rows = _read_all(files)
     return _dataset(rows[list(COLUMNS)], rows, settings)
 
 
 def daily_windows(settings: Settings, files: dict[str, Path]) -> Dataset:
+    """A dataset whose samples are windows of an object's consecutive rows, from the task's pinned files."""
     rows = _read_all(files)
     if settings["classes"] == 2:
         rows = rows[rows["label"] != _OTHERS].reset_index(drop=True)
@@ -77,18 +79,22 @@ def _dataset(inputs: pd.DataFrame | Windows, about: pd.DataFrame, settings: Sett
 
 
 def read_maxi(path: Path, settings: Settings) -> FileSamples:
+    """A user's table of daily MAXI intensities and colours, as rows or windows for a model."""
     return _read(path, settings, _MAXI_COLOURS)
 
 
 def read_asm(path: Path, settings: Settings) -> FileSamples:
+    """A user's table of daily RXTE/ASM intensities and colours, as rows or windows for a model."""
     return _read(path, settings, (0, np.inf))
 
 
 def _read(path: Path, settings: Settings, colour_range: tuple[float, float]) -> FileSamples:
     expected = [*_OBJECT_NAMES, *_DATE_NAMES, *(name for names in _SPELLINGS.values() for name in names)]
-    table = _with_names(read_table(path, expected, may_lack_header=True))
-    values = _values(table, COLUMNS if settings.get("colours", True) else COLUMNS[:1], colour_range)
-    names, dates = find_any_column(table, _OBJECT_NAMES), find_any_column(table, _DATE_NAMES)
+    table = _with_names(read_table(path, expected, may_lack_header=True, keep_blank_rows=True))
+    values, notes = _values(table, COLUMNS if settings.get("colours", True) else COLUMNS[:1], colour_range)
+    notes = [*table.attrs["notes"], *notes]
+    names = find_any_column(table, _OBJECT_NAMES)
+    dates = find_any_column(table, _DATE_NAMES)
     rows = values.assign(
         object=path.name if names is None else one_spelling(names),
         mjd=np.arange(len(table)) if dates is None else to_mjd(dates),
@@ -96,7 +102,9 @@ def _read(path: Path, settings: Settings, colour_range: tuple[float, float]) -> 
     rows = rows.dropna().sort_values("mjd", kind="stable")
     if rows.empty:
         raise InputError("none of its rows is complete.")
-    notes = [f"Left out {left} rows with a missing value."] if (left := len(table) - len(rows)) else []
+    if incomplete := len(table) - len(rows):
+        action = "Left out" if "window_rows" in settings else "Gave no label to"
+        notes.append(f"{action} {counted(incomplete, 'row')} with a missing value.")
     if "window_rows" not in settings:
         inputs = rows[list(COLUMNS)].reset_index(drop=True)
         return FileSamples(inputs, table, rows.index.to_numpy(), notes=notes, objects=list(rows["object"]))
@@ -109,7 +117,7 @@ def _read(path: Path, settings: Settings, colour_range: tuple[float, float]) -> 
 
 
 def _with_names(table: pd.DataFrame) -> pd.DataFrame:
-    """Without a header: maybe a name, a type and the MJD, and then the three values."""
+    """Names the columns of a table with no header: an optional name, type and MJD, then the three values."""
     if not isinstance(table.columns, pd.RangeIndex):
         return table
     texts = sum(not is_numbers(column) for _, column in table.items())
@@ -121,11 +129,13 @@ def _with_names(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis([*("name", "type")[:texts], *("mjd", *COLUMNS)[texts - table.shape[1] :]], axis=1)
 
 
-def _values(table: pd.DataFrame, wanted: tuple[str, ...], colour_range: tuple[float, float]) -> pd.DataFrame:
+def _values(
+    table: pd.DataFrame, wanted: tuple[str, ...], colour_range: tuple[float, float]
+) -> tuple[pd.DataFrame, list[str]]:
     found = [find_any_column(table, _SPELLINGS[name]) for name in wanted]
     names = [name if column is None else column.name for name, column in zip(wanted, found, strict=True)]
-    values = numbers(table, names).set_axis(wanted, axis=1)
-    values = values.mask(placeholders(values, may_be_positive=True))
+    values, notes = without_impossible_nines(numbers(table, names), may_be_positive=True)
+    values = values.set_axis(wanted, axis=1)
     if values["intensity"].quantile(0.9) > _BRIGHTEST:
         raise InputError("its intensity is not relative. Divide it by the object's own peak.")
     for name in wanted[1:]:
@@ -134,4 +144,4 @@ def _values(table: pd.DataFrame, wanted: tuple[str, ...], colour_range: tuple[fl
                 f"its {name} is often outside {colour_range[0]:g} to {colour_range[1]:g}, so it is not "
                 "defined as in the model's task. MAXI's and the ASM's colours differ."
             )
-    return values
+    return values, notes

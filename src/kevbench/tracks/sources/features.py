@@ -9,7 +9,12 @@ from kevbench.specs.base import Settings
 
 X_RAY_FLUXES = ("Fs", "Fm", "Fh", "Fb")
 VARIABILITY = ("P_intra", "P_inter")
-MAGNITUDES = ("Gmag", "BPmag", "RPmag", "Jmag", "Hmag", "Kmag", "W1mag", "W2mag", "W3mag")
+SURVEYS = {
+    "Gaia": ("Gmag", "BPmag", "RPmag"),
+    "2MASS": ("Jmag", "Hmag", "Kmag"),
+    "WISE": ("W1mag", "W2mag", "W3mag"),
+}
+MAGNITUDES = tuple(band for bands in SURVEYS.values() for band in bands)
 ASTROMETRY = ("Plx", "e_Plx", "PM", "rgeo")
 POSITION = ("RA", "Dec")
 
@@ -38,13 +43,15 @@ _COLOURS = (
     ("W2mag", "W3mag"),
 )
 
-Named = Iterator[tuple[str, pd.Series]]
-_SURVEYS = {"Gaia": "Gmag", "2MASS": "Jmag", "WISE": "W1mag"}
+NamedColumns = Iterator[tuple[str, pd.Series]]
 _MORE_COLOURS = (("BPmag", "Gmag"), ("Gmag", "Kmag"), ("Jmag", "Kmag"), ("Jmag", "W1mag"), ("W1mag", "W3mag"))
 
 
 def features(sources: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """Each row's features depend on that row alone, so nothing passes between folds."""
+    """Log fluxes, hardness ratios, magnitudes, colours and flux ratios, from the columns that are there.
+
+    Each row's features depend on that row alone, so nothing passes between folds.
+    """
     table: dict[str, pd.Series] = {}
     if "Fb" in sources:
         flux = sources[list(X_RAY_FLUXES)].clip(lower=FLUX_FLOOR)
@@ -64,7 +71,8 @@ def features(sources: pd.DataFrame, settings: Settings) -> pd.DataFrame:
 
 
 def physical_features(sources: pd.DataFrame) -> pd.DataFrame:
-    parts = [("Fb", _x_rays), ("Gmag", _light), ("Plx", _distance)]
+    """The plain `features`, with significances, luminosities, speeds and colours that dust does not alter."""
+    parts = [("Fb", _x_ray_features), ("Gmag", _photometric_features), ("Plx", _astrometric_features)]
     more = {name: values for needed, make in parts if needed in sources for name, values in make(sources)}
     table = features(sources, {}).assign(**more)
     return table.where(np.isfinite(table))
@@ -74,7 +82,7 @@ def _log(values: pd.Series) -> pd.Series:
     return np.log10(values.where(values > 0))
 
 
-def _x_rays(sources: pd.DataFrame) -> Named:
+def _x_ray_features(sources: pd.DataFrame) -> NamedColumns:
     # Adding the error keeps a band with no counts near its upper limit, not at the catalogue's floor.
     soft, medium, hard = (
         sources[band].clip(lower=FLUX_FLOOR) + 0.5 * sources[f"e_{band}"].fillna(0)
@@ -88,12 +96,12 @@ def _x_rays(sources: pd.DataFrame) -> Named:
     yield "variability", -np.log10(1.0001 - sources[["P_intra", "P_inter"]].max(axis=1).clip(upper=1))
 
 
-def _light(sources: pd.DataFrame) -> Named:
+def _photometric_features(sources: pd.DataFrame) -> NamedColumns:
     for blue, red in _MORE_COLOURS:
         yield f"{blue}-{red}", sources[blue] - sources[red]
     # A magnitude without an error is an upper limit.
     yield "W2-W3_detected", (sources["W2mag"] - sources["W3mag"]).where(sources["e_W3mag"].notna())
-    yield "surveys", sources[list(_SURVEYS.values())].notna().sum(axis=1).astype(float)
+    yield "surveys", sources[[bands[0] for bands in SURVEYS.values()]].notna().sum(axis=1).astype(float)
     yield (
         "infrared_without_dust",
         sources["Jmag"] - sources["Hmag"] - 1.7 * (sources["Hmag"] - sources["Kmag"]),
@@ -109,7 +117,7 @@ def _light(sources: pd.DataFrame) -> Named:
         yield "log_Fh/Kmag", _log(sources["Fh"].clip(lower=FLUX_FLOOR)) + 0.4 * sources["Kmag"]
 
 
-def _distance(sources: pd.DataFrame) -> Named:
+def _astrometric_features(sources: pd.DataFrame) -> NamedColumns:
     log_distance = _log(sources["rgeo"])
     yield "rgeo", log_distance
     yield "Plx", np.arcsinh(5 * sources["Plx"])
