@@ -117,6 +117,7 @@ def _probability(table, random):
 
 PLANTED_COLUMNS = {
     "the label as a code": _codes,
+    "that code, with 60% of it missing": lambda t, r: np.where(r.random(len(t)) < 0.6, np.nan, _codes(t, r)),
     "the label in other words, 10% of it shuffled": lambda t, r: np.array([*"pqrstuvwxy"])[
         _mistaken(_codes(t, r), 0.1, r)
     ],

@@ -77,6 +77,26 @@ def test_rows_of_one_object_are_put_in_one_group(repeat, evidence, table, tmp_pa
     assert any(evidence in note and "400 groups of 800" in note for note in data.notes)
 
 
+@pytest.mark.parametrize("kind", ["counts", "magnitudes"])
+def test_coarse_correlated_columns_that_are_often_equal_join_no_groups(kind, tmp_path):
+    random = np.random.default_rng(0)
+    stars = np.arange(6000) // 200
+    brightness = random.normal(2, 0.4, len(stars)) + 1.5 * (stars % 3)
+    if kind == "counts":
+        counts = random.poisson(np.exp(brightness)[:, None] * [1, 0.5, 0.3])
+        table = pd.DataFrame(counts, columns=[*"smh"]).eval("b = s + m + h\nhr = (h - s) / (b + 1)")
+    else:
+        table = pd.DataFrame(brightness[:, None] + random.normal(0, 0.1, (len(stars), 5))).round(1)
+    assert table.duplicated().sum() > 500
+    data, leaks = audited(table.assign(label=stars % 3, star=stars), "star", tmp_path)
+    assert (data.samples["group"].nunique(), leaks) == (30, [])
+
+
+def test_copies_that_chain_all_the_groups_together_stop_the_run(table, tmp_path):
+    nights = pd.concat([table.assign(night=night) for night in "abcdef"])
+    assert "duplicates" in cheap_audit(nights, tmp_path, "night").leaks
+
+
 def test_a_class_whose_rows_are_all_one_object_is_set_aside(table, tmp_path):
     rare = table[:1].assign(label="V", a=9.5)
     data, _ = audited(pd.concat([table[1:], rare, rare]), "none", tmp_path)

@@ -14,7 +14,6 @@ _NOTABLE_EXCESS = 0.25
 _LOG_CHANCE_OF_A_COPY = np.log(0.01)
 # A value in more rows than this is a floor or a default, and common in its own right.
 _MOST_COPIES = 10
-_NEARLY_ALL = 0.9
 _SAMPLE_SIZE = 2000
 _COLUMNS_SEARCHED = 8
 
@@ -73,7 +72,7 @@ def copied_rows(table: pd.DataFrame) -> list[IndexArray]:
 
 
 def _value_codes(table: pd.DataFrame) -> list[IndexArray]:
-    """Each column as codes, with -1 for a gap. A function of another, such as a logarithm, is left out."""
+    """Each column as ranks, with -1 for a gap. A column with the same ranks as another is left out."""
     sample = table.iloc[:: len(table) // _SAMPLE_SIZE + 1]
     seen = set()
     codes = []
@@ -81,26 +80,50 @@ def _value_codes(table: pd.DataFrame) -> list[IndexArray]:
         ranks = pd.factorize(column, sort=True)[0]
         if ranks.tobytes() not in seen:
             seen |= {ranks.tobytes(), np.where(ranks < 0, -1, ranks.max() - ranks).tobytes()}
-            codes.append(pd.factorize(table.iloc[:, place])[0].astype(np.int32))
+            codes.append(pd.factorize(table.iloc[:, place], sort=True)[0].astype(np.int32))
     return codes
 
 
-def _log_frequency(codes: IndexArray, rows: IndexArray, copies: IndexArray | int) -> FloatArray:
+def _log_frequency(codes: IndexArray, rows: IndexArray, copies: IndexArray) -> FloatArray:
     """Of the values in `rows`, with their `copies` counted once. A gap is no evidence, and gives 0."""
     counts = np.bincount(codes + 1)[codes[rows] + 1] - np.minimum(copies, _MOST_COPIES) + 1
     return np.where(codes[rows] < 0, 0.0, np.log(counts.clip(1) / len(codes)))
 
 
 def _improbable_sets(codes: list[IndexArray]) -> IndexArray:
-    sets = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(codes))), index=False))[0]
-    sizes = np.bincount(sets)[sets]
-    repeated = np.flatnonzero(sizes > 1)
-    log_chance = np.log(len(sets)) + sum(_log_frequency(each, repeated, sizes[repeated]) for each in codes)
-    known_share = sum(each[repeated] >= 0 for each in codes) / len(codes)
-    copies = repeated[(log_chance < _LOG_CHANCE_OF_A_COPY) & (known_share >= 0.25)]
-    result = np.full(len(sets), -1)
-    result[copies] = sets[copies]
-    return result
+    weights = np.random.default_rng(0).integers(2**63, size=len(codes))
+    sets = pd.factorize(sum(weight * column for weight, column in zip(weights, codes, strict=True)))[0]
+    sizes = np.bincount(sets)
+    if sizes.max() == 1:
+        return np.full(len(sets), -1)
+    firsts = np.flatnonzero(~pd.Index(sets).duplicated())
+    log_chance = np.log(len(sets)) + sum(_log_frequency(column, firsts, sizes) for column in codes)
+    known_share = sum(column[firsts] >= 0 for column in codes) / len(codes)
+    is_rare = (log_chance < _LOG_CHANCE_OF_A_COPY) & (known_share >= 0.25)
+    is_copied = is_rare & (sizes > 1)
+    distinct_rows = [column[firsts] for column in codes]
+    if not is_copied.any() or _are_accidents(is_copied.sum(), distinct_rows, is_rare, weights):
+        return np.full(len(sets), -1)
+    return np.where(is_copied[sets], sets, -1)
+
+
+def _are_accidents(
+    count: int, distinct_rows: list[IndexArray], is_rare: BoolArray, weights: IndexArray
+) -> bool:
+    """Whether about as many rare rows are one step from another row as the `count` that equal another.
+
+    The frequencies of single values understate the chance of equal rows, since columns are correlated, or are
+    computed from others. Only the coarsest columns are compared, as many as it takes to tell the rows apart.
+    """
+    keys = np.zeros(len(is_rare), np.int64)
+    steps = []
+    for weight, column in zip(weights, sorted(distinct_rows, key=np.max), strict=True):
+        keys += weight * column
+        if column.max() < len(column) / 2:
+            steps.append(weight)
+        if pd.Index(keys).duplicated(keep=False)[is_rare].sum() <= count / 10:
+            break
+    return any(pd.Index(keys[is_rare] + step).isin(keys).sum() > count / 3 for step in steps)
 
 
 def _copied_columns(codes: list[IndexArray]) -> list[IndexArray]:
@@ -111,19 +134,20 @@ def _copied_columns(codes: list[IndexArray]) -> list[IndexArray]:
     """
     first, second = _pairs_sharing_a_value(codes)
     is_equal: BoolArray = np.array([each[first] == each[second] for each in codes])
-    information = -np.array([_log_frequency(each, first, 2) for each in codes])
+    counts = [np.bincount(each + 1)[each[first] + 1] for each in codes]
+    copies = np.min(counts, axis=0, where=is_equal, initial=_MOST_COPIES)
+    information = -np.array([_log_frequency(each, first, copies) for each in codes])
     shared = (information * is_equal).sum(axis=0)
     is_near_copy = (
         ~is_equal.all(axis=0)
         & (shared > information.sum(axis=0) / 2)
-        & (shared > 2 * np.log(len(codes[0])) - _LOG_CHANCE_OF_A_COPY / 2)
+        & (shared > 2 * np.log(len(codes[0])) - _LOG_CHANCE_OF_A_COPY)
     )
     if not is_near_copy.any():
         return []
-    is_copied = is_equal[:, is_near_copy].mean(axis=1) > _NEARLY_ALL
-    # Values on a grid, such as a tile's frequency and width, also agree together, but often all but one do.
-    differences = (~is_equal[is_copied]).sum(axis=0)
-    if is_copied.mean() <= 0.5 or (differences == 0).sum() < (differences == 1).sum():
+    patterns, pair_counts = np.unique(is_equal[:, is_near_copy], axis=1, return_counts=True)
+    is_copied = patterns[:, pair_counts.argmax()]
+    if is_copied.mean() <= 0.5:
         return []
     return [each for each, is_kept in zip(codes, is_copied, strict=True) if is_kept]
 

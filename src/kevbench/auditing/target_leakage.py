@@ -90,9 +90,12 @@ class _Evidence:
         self._is_text = {name: not pd.api.types.is_numeric_dtype(column) for name, column in table.items()}
         self._values = pd.DataFrame({name: _as_numbers(column) for name, column in table.items()})
         self._ranks_in_class = self._values.groupby(self._labels).rank(pct=True)
-        halves = samples["fold"].to_numpy() % 2
+        self._halves = samples["fold"].to_numpy() % 2
         self.skills = pd.Series(
-            {name: _skill(column.to_numpy(), self._labels, halves) for name, column in self._values.items()}
+            {
+                name: _skill(column.to_numpy(), self._labels, self._halves)
+                for name, column in self._values.items()
+            }
         )
         self.aucs = {
             name: pd.Series(_aucs(column.to_numpy(), self._labels), self._classes)
@@ -107,12 +110,12 @@ class _Evidence:
         return self._copies_the_label(name) or self._marks_one_class(name) or self.probabilities.get(name)
 
     def _copies_the_label(self, name: str) -> str | None:
-        skill = self.skills[name]
-        count = len(self._classes)
+        is_code = self._is_text[name] or self._is_one_code_a_class(name)
+        skill, count = self._skill_where_given(name) if is_code else (self.skills[name], len(self._classes))
         if skill < (_STRONG_FOR_TWO if count == 2 else _STRONG):
             return None
         accuracy = f"alone it gets {skill + (1 - skill) / count:.0%} of {count} classes right"
-        if self._is_text[name] or self._is_one_code_a_class(name):
+        if is_code:
             return f"may be the label in other words or codes: {accuracy}"
         # Where most columns are as strong, the classes are simply far apart.
         if skill - self.skills.drop(name).median() < _LEAD_OVER_OTHERS:
@@ -123,9 +126,22 @@ class _Evidence:
             return f"may be the label plus noise: {accuracy}, and within a class it follows no other column"
         return None
 
+    def _skill_where_given(self, name: str) -> tuple[float, int]:
+        """The skill on the rows that have a value, and the number of their classes."""
+        values = self._values[name].to_numpy()
+        is_given = ~np.isnan(values)
+        is_given &= np.bincount(self._labels, is_given)[self._labels] >= _FEWEST_PER_CLASS
+        labels, classes = pd.factorize(self._labels[is_given], sort=True)
+        if len(classes) < 2:
+            return 0.0, len(classes)
+        return _skill(values[is_given], labels, self._halves[is_given]), len(classes)
+
     def _is_one_code_a_class(self, name: str) -> bool:
-        counts = self._values[name].groupby(self._labels).value_counts(normalize=True)
-        return bool(counts.groupby(level=0).max().min() > 0.5)
+        known = self._values[name].dropna()
+        if known.nunique() > len(known) / 2:
+            return False
+        shares = known.groupby(self._labels[known.index]).value_counts(normalize=True)
+        return bool(shares.groupby(level=0).max().min() > 0.5)
 
     def _classes_never_overlap(self, name: str) -> bool:
         ranges = self._values[name].groupby(self._labels).agg(["min", "max"]).sort_values("min")

@@ -18,6 +18,7 @@ from kevbench.signal.sky import link_neighbours
 # Sets of rows are small if a table holds this many of them, and of one class from this excess agreement.
 _FEWEST_OBJECTS = 20
 _ONE_CLASS = 0.8
+_FEWEST_FOLDS = 5
 
 
 def join_namesakes(about: pd.DataFrame, table: pd.DataFrame, dropped: Collection[str]) -> list[str]:
@@ -33,7 +34,7 @@ def join_namesakes(about: pd.DataFrame, table: pd.DataFrame, dropped: Collection
         names = one_spelling(column)
         is_category = not is_identifier(column) and not is_free_text(names)
         agreement = agreement_of_namesakes(names, about["label"], about["group"])
-        if not agreement.pairs or (is_category and name in dropped):
+        if not agreement.pairs or (is_category and (name in dropped or not agreement.is_notable)):
             continue
         is_one_class = agreement.excess >= _ONE_CLASS
         # Free text may describe the rows, and then favours a class without naming anything.
@@ -64,7 +65,11 @@ def join_copies(about: pd.DataFrame, features: pd.DataFrame) -> list[str]:
     for sets in copied_rows(features):
         copies = joined(copies, pd.Series(sets, about.index).where(sets >= 0))
     about[COPIES] = copies.where(copies.duplicated(keep=False), -1)
-    return _regroup(about, joined(about["group"], copies), "are copies (but for a date or the like)")
+    groups = joined(about["group"], copies)
+    # Copies that chain nearly all the groups together cannot be mended, so the audit stops the run.
+    if groups.nunique() < min(_FEWEST_FOLDS, about["group"].nunique() / 2):
+        return []
+    return _regroup(about, groups, "are copies (but for a date or the like)")
 
 
 def joined(groups: pd.Series, links: pd.Series) -> pd.Series:
