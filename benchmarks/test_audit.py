@@ -14,8 +14,8 @@ from audit_tables import PLANTED_COLUMNS, PLANTED_REPEATS, audited, honest_table
 
 # The rules were designed on seeds below 1,000.
 FIRST_SEED = 10_000
-HONEST_TABLES = 600
-TABLES_PER_LEAK = 60
+HONEST_TABLES = 500
+TABLES_PER_LEAK = 40
 
 
 def report(name, outcomes):

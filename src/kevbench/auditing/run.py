@@ -10,7 +10,6 @@ from kevbench.auditing.findings import GIVEAWAY, Audit, Finding
 from kevbench.errors import InputError
 from kevbench.io.tables.columns import find_column
 from kevbench.protocol.task_data import TaskData
-from kevbench.store.records import TaskFacts
 
 logger = logging.getLogger(__name__)
 
@@ -50,14 +49,13 @@ def _findings(data: TaskData, with_probes: bool) -> Iterator[Finding]:
         yield from probes(pd.DataFrame(data.features), samples)
 
 
-def summarise_and_audit(data: TaskData) -> TaskFacts:
+def summarise_and_audit(data: TaskData) -> None:
     """Logs what was taken from a user's own data, and raises an InputError that lists its leaks, if any.
 
     A random split parts related samples on purpose, so with it only a copy of the label stops the run.
     """
-    facts = TaskFacts(**data.task.model_dump())
     if not data.task.data:
-        return facts
+        return
     _log_summary(data)
     leaks = []
     for finding in audit_of(data, with_probes=False).findings:
@@ -71,7 +69,6 @@ def summarise_and_audit(data: TaskData) -> TaskFacts:
             + "".join(leaks)
             + "\nIn Python, and in a task file's [data] table, these options are drop, keep and group."
         )
-    return facts
 
 
 def _log_summary(data: TaskData) -> None:
