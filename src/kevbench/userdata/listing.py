@@ -10,7 +10,7 @@ from kevbench.auditing.findings import option
 from kevbench.dataset import POSITION
 from kevbench.errors import InputError, suggestion
 from kevbench.io.tables.columns import find_column, is_numbers, required_column
-from kevbench.io.tables.files import read_table
+from kevbench.io.tables.files import read_table, split_selection
 from kevbench.io.tables.names import as_written, names_an_object, one_spelling
 from kevbench.io.tables.quantities import position_columns, sky_positions
 from kevbench.signal.sky import link_neighbours
@@ -65,7 +65,7 @@ def read_rows(path: Path, label: str, group: str | None, *, keep_for_builder: bo
 
 
 def _last_change(path: Path) -> tuple[int, int] | None:
-    file = path if path.exists() else path.parent / path.name.rpartition("[")[0]
+    file = split_selection(path)[0]
     return (file.stat().st_mtime_ns, file.stat().st_size) if file.exists() else None
 
 
