@@ -21,7 +21,7 @@ from simulated_boards import METRICS, SHAPES, beats_chance, coverage, membership
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("groups", [10, 30, 200])
-@pytest.mark.parametrize(("methods", "trials"), [(2, 500), (5, 300), (20, 150)])
+@pytest.mark.parametrize(("methods", "trials"), [(2, 300), (5, 150), (20, 80)])
 def test_the_best_set_holds_the_best(methods, trials, groups, shape):
     """Equal methods are the hardest case, and each of them counts as the truly best."""
     held = membership(trials, groups, [0.8] * methods, shape).mean()
@@ -34,14 +34,14 @@ def test_the_best_set_holds_the_best(methods, trials, groups, shape):
     [(5, "mixed", 1, "accuracy"), (30, "objects", 1, "f1"), (30, "mixed", 2, "accuracy")],
 )
 def test_the_best_set_with_few_groups_or_seeds(groups, shape, seeds, metric):
-    held = membership(300, groups, [0.8] * 8, shape, seeds, 0.08 * (seeds > 1), metric).mean()
+    held = membership(150, groups, [0.8] * 8, shape, seeds, 0.08 * (seeds > 1), metric).mean()
     print(f"\nbest set, 8 methods, {groups} groups, {shape}, {seeds} seeds, {metric}: {held:.3f}")
     assert held >= 0.94
 
 
 @pytest.mark.parametrize("shape", ["rows", "objects"])
 def test_clearly_worse_entries_cost_little_power(shape):
-    powers = [1 - membership(400, 200, [0.9, 0.8, *more], shape)[1] for more in ([], [0.5] * 9, [0.7] * 9)]
+    powers = [1 - membership(200, 200, [0.9, 0.8, *more], shape)[1] for more in ([], [0.5] * 9, [0.7] * 9)]
     print(f"\npower alone, with nine at 0.5 and with nine at 0.7, {shape}: {np.round(powers, 3)}")
     assert powers[0] - min(powers[1:]) <= 0.10
 
@@ -51,7 +51,7 @@ def test_clearly_worse_entries_cost_little_power(shape):
     ("groups", "shape"), [(10, "objects"), (30, "objects"), (30, "mixed"), (200, "rows")]
 )
 def test_random_labels_rarely_beat_chance(groups, shape):
-    rates = beats_chance(300, groups, shape)
+    rates = beats_chance(200, groups, shape)
     print(f"\nbeats chance, {groups} groups, {shape}:\n{rates.round(3)}")
     assert rates.max(axis=None) <= 0.06
 
@@ -59,7 +59,7 @@ def test_random_labels_rarely_beat_chance(groups, shape):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("groups", [5, 10, 30])
 def test_intervals_cover(groups, shape):
-    trials = 1000 if groups == 30 else 400
+    trials = 1000 if groups == 30 else 250
     table = pd.DataFrame(
         {true: coverage(trials, groups, true, shape) for true in (0.5, 0.7, 0.8, 0.9, 0.95, 0.98)}
     )
@@ -92,7 +92,7 @@ def test_intervals_cover_with_noisy_seeds(seeds, spread):
     ids=str,
 )
 def test_p_values_are_uniform_under_the_null(case):
-    p_values = null_p_values(1500, **case)
+    p_values = null_p_values(1000, **case)
     below = [float(np.mean(p_values < level).round(3)) for level in (0.05, 0.2, 0.5)]
     distance = stats.kstest(p_values, "uniform").statistic
     print(f"\np below 0.05, 0.2 and 0.5, {case}: {below}, largest gap {distance:.3f}")

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from kevbench.evaluation.best_set import best_set
-from kevbench.evaluation.chance import chance_test
+from kevbench.evaluation.chance import chance_tests
 from kevbench.evaluation.classification import PooledClassification
 from kevbench.evaluation.comparisons import compare
 from kevbench.evaluation.intervals import Uncertainty
@@ -141,6 +141,6 @@ def beats_chance(trials, groups, shape, models=tuple(MODELS), signal=0.0):
                 predicted[np.ix_(folds == fold, model.classes_)] = model.predict_proba(inputs[folds == fold])
             table = pd.DataFrame(predicted).add_prefix("p_").assign(label=predicted.argmax(axis=1))
             method = Uncertainty(PooledClassification(table, truth))
-            tests = {metric: chance_test(method, metric) for metric in (*METRICS, "log_loss")}
+            tests = chance_tests(method, [*METRICS, "log_loss"])
             rows.append({"model": name} | {metric: test.beats_chance for metric, test in tests.items()})
     return pd.DataFrame(rows).groupby("model").mean()

@@ -1,6 +1,7 @@
 """Whether a method does better than its own predictions do on the wrong groups."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import stdtr
 
 from kevbench.evaluation.comparisons import never_zero
 from kevbench.evaluation.intervals import Uncertainty
-from kevbench.evaluation.variance import ALPHA, group_variance
+from kevbench.evaluation.variance import ALPHA, Resampled, group_variance
 
 logger = logging.getLogger(__name__)
 
@@ -48,25 +49,37 @@ def chance_test(method: Uncertainty, metric: str) -> ChanceTest | None:
     ChanceTest or None
         None if there is only one group, or if the shuffled predictions cannot be scored.
     """
-    score = method.resampled(metric)
+    return chance_tests(method, [metric])[metric]
+
+
+def chance_tests(method: Uncertainty, metrics: Sequence[str]) -> dict[str, ChanceTest | None]:
+    """The `chance_test` of each of several metrics, from one set of shuffles."""
+    scores = {metric: method.resampled(metric) for metric in metrics}
     if method.groups < 2:
-        return None
+        return dict.fromkeys(metrics)
     random = np.random.RandomState(0)
     shuffles = min(_SHUFFLED_ROWS // len(method.scorer.truth), _MOST_SHUFFLES)
     scorers = method.scorers * max(shuffles // len(method.scorers), 1)
     tables = (scorer.shuffled_predictions(random) for scorer in scorers)
     try:
-        shuffled = [type(method.scorer)(table, method.scorer.truth) for table in tables]
-        chance = Uncertainty(shuffled).resampled(metric)
+        shuffled = Uncertainty([type(method.scorer)(table, method.scorer.truth) for table in tables])
+        levels = {metric: shuffled.resampled(metric) for metric in metrics}
     except Exception as error:
         # A user's scorer may refuse such predictions in any way.
         logger.warning("No test against chance, since shuffled predictions cannot be scored: %r", error)
-        return None
-    lead = chance.value - score.value if method.scorer.is_loss(metric) else score.value - chance.value
+        return dict.fromkeys(metrics)
+    factor = 1 if "cluster" in method.scorer.predictions else _CROSS_VALIDATION_FACTOR
+    return {
+        metric: _test(scores[metric], levels[metric], method.scorer.is_loss(metric), factor)
+        for metric in metrics
+    }
+
+
+def _test(score: Resampled, chance: Resampled, is_loss: bool, variance_factor: float) -> ChanceTest | None:
+    lead = chance.value - score.value if is_loss else score.value - chance.value
     if not np.isfinite(lead):
         return None
     # Under chance no seed knows anything, so the seeds may be taken as they are.
     variance = never_zero(group_variance(score, chance), score, chance)
-    is_trained_on_labels = "cluster" not in method.scorer.predictions
-    error_size = variance.error * np.sqrt(_CROSS_VALIDATION_FACTOR if is_trained_on_labels else 1)
-    return ChanceTest(chance.value, float(stdtr(variance.freedom, -lead / error_size)))
+    statistic = lead / np.sqrt(variance_factor * variance.value)
+    return ChanceTest(chance.value, float(stdtr(variance.freedom, -statistic)))

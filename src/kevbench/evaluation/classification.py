@@ -1,5 +1,7 @@
 """Scores pooled over all out-of-fold predictions of a classifier."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -40,14 +42,7 @@ class PooledClassification(Scorer):
 
     def group_sizes_for(self, metric: str) -> FloatArray:
         """A metric of one class rests on that class's groups, and a macro average leans on rare classes."""
-        _, actual, predicted = np.split(self._counts, 3, axis=1)
-        name, _, of_class = metric.partition("/")
-        if name in ("balanced_accuracy", "precision", "f1") and not of_class:
-            return np.asarray((actual / actual.sum(axis=0).clip(1)).sum(axis=1))
-        if name in ("completeness", "reliability", "power"):
-            counts = actual if name == "completeness" else predicted
-            return np.asarray(counts[:, self.classes.astype(str) == of_class].sum(axis=1))
-        return super().group_sizes_for(metric)
+        return self._sizes_by_metric.get(metric, super().group_sizes_for(metric))
 
     def artifacts(self, title: str) -> Artifacts:
         """The confusion matrices, the candidate lists and, given probabilities, the suspect labels."""
@@ -69,6 +64,15 @@ class PooledClassification(Scorer):
         counts = np.zeros((len(self.classes),) * 2, int)
         np.add.at(counts, (self._actual, self._predicted), 1)
         return pd.DataFrame(counts, index=self.classes, columns=self.classes)
+
+    @cached_property
+    def _sizes_by_metric(self) -> Scores:
+        _, actual, predicted = np.split(self._counts, 3, axis=1)
+        shares_of_classes = (actual / actual.sum(axis=0).clip(1)).sum(axis=1)
+        sizes = dict.fromkeys(("balanced_accuracy", "precision", "f1"), shares_of_classes)
+        for metric, counts in (("completeness", actual), ("reliability", predicted), ("power", predicted)):
+            sizes |= {f"{metric}/{name}": counts[:, place] for place, name in enumerate(self.classes)}
+        return sizes
 
     def _tally(self, classes: IndexArray, counted: BoolArray | None) -> FloatArray:
         shape = (len(self.group_names), len(self.classes))

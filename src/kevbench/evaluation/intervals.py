@@ -53,6 +53,7 @@ class Uncertainty:
         require_same_groups(self.scorers)
         self.groups = len(self.scorer.group_names)
         self.has_few_groups = self.groups < MIN_GROUPS_TO_BOOTSTRAP
+        self._ranges: dict[str, tuple[float, float]] = {}
 
     @cached_property
     def overall(self) -> dict[str, float]:
@@ -97,8 +98,10 @@ class Uncertainty:
 
     def range_of(self, metric: str) -> tuple[float, float]:
         """The possible values of `metric`: as the scorer declares them, or else as the resamples suggest."""
-        score = self.resampled(metric)
-        return self.scorer.range_of(metric, np.append(score.by_seed, score.replicates))
+        if metric not in self._ranges:
+            score = self.resampled(metric)
+            self._ranges[metric] = self.scorer.range_of(metric, np.append(score.by_seed, score.replicates))
+        return self._ranges[metric]
 
     def resampled(self, metric: str) -> Resampled:
         """`metric` on each resample. All methods on one task get the same resamples, which pairs them."""
