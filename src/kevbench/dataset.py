@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from kevbench.errors import InputError
 from kevbench.signal.arrays import IndexArray
+from kevbench.signal.curves import Curves
 from kevbench.signal.windows import Windows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Inputs: TypeAlias = pd.DataFrame | Windows | NDArray[Any]
-"""One sample along the first axis: table rows, windows of light curves, or an array (of records, say)."""
+Inputs: TypeAlias = pd.DataFrame | Windows | Curves | NDArray[Any]
+"""One sample along the first axis: table rows, windows of equal bins, uneven light curves, or an array."""
 POSITION = ("ra", "dec")
 LINK_PREFIX = "link_"
 
@@ -77,20 +78,26 @@ class Prediction:
 
 
 def take(inputs: Inputs, rows: IndexArray) -> Inputs:
-    """Those samples, with no trace of the others or of their own place, which can give the class away."""
+    """Return those `rows`, with no trace of the others or of their place, which can give the class away."""
     if isinstance(inputs, Windows):
         return inputs[rows].isolated()
     return rows_of(inputs, rows) if isinstance(inputs, pd.DataFrame) else inputs[rows]
 
 
+def as_kind(inputs: Inputs, kind: str | None) -> Inputs:
+    """Return `inputs` for a method that takes this `kind`: curves are resampled if it takes windows."""
+    return inputs.resampled() if kind == "windows" and isinstance(inputs, Curves) else inputs
+
+
 def one_hot(inputs: Inputs) -> Inputs:
-    """A categorical column becomes one of 0 and 1 for each category, named like `mission=XMM`."""
+    """Return `inputs` with a column of 0 and 1 for each category of a column, named like `mission=XMM`."""
     if isinstance(inputs, pd.DataFrame) and len(names := inputs.select_dtypes("category").columns):
         return pd.get_dummies(inputs, prefix_sep="=", columns=names, dtype=float)
     return inputs
 
 
 def rows_of(table: pd.DataFrame, rows: IndexArray) -> pd.DataFrame:
+    """Return those `rows` of `table`, numbered again from 0."""
     chosen = table.take(rows)
     chosen.index = pd.RangeIndex(len(rows))
     return chosen

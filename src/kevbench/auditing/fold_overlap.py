@@ -11,6 +11,7 @@ from kevbench.auditing.same_object import class_agreement, identical_rows
 from kevbench.dataset import LINK_PREFIX, POSITION, Inputs
 from kevbench.io.tables.names import one_spelling
 from kevbench.signal.arrays import BoolArray
+from kevbench.signal.curves import Curves
 from kevbench.signal.sky import chord, unit_vectors
 from kevbench.signal.windows import Windows
 
@@ -131,6 +132,8 @@ def _crosses_folds(values: pd.Series, samples: pd.DataFrame) -> BoolArray:
 def _as_table(inputs: Inputs) -> pd.DataFrame:
     if isinstance(inputs, pd.DataFrame):
         return inputs
+    if isinstance(inputs, Curves):
+        return _curve_sums(inputs)
     if not isinstance(inputs, Windows):
         flat = pd.DataFrame(inputs.reshape(len(inputs), -1))
         return flat.astype("str") if inputs.dtype == object else flat
@@ -143,3 +146,12 @@ def _as_table(inputs: Inputs) -> pd.DataFrame:
         varies = np.count_nonzero(np.diff(rates), axis=1) >= _FEWEST_CHANGES_IN_A_WINDOW
         parts.append(np.where(varies[:, None], sums, np.nan))
     return pd.DataFrame(np.vstack(parts))
+
+
+def _curve_sums(curves: Curves) -> pd.DataFrame:
+    """A few weighted sums tell curves apart. They ignore the times, which a copy may count from elsewhere."""
+    weights = np.random.default_rng(0).normal(size=(3, curves.sizes.max()))
+    sums = np.array([(weights[:, : len(curve)] * curve.values).sum(axis=1) for curve in curves])
+    # The shortest curves and flat ones can be equal by chance.
+    varies = np.array([len(np.unique(curve.values)) > 2 for curve in curves])
+    return pd.DataFrame(np.where(varies[:, None], sums, np.nan))

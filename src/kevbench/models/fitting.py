@@ -70,6 +70,7 @@ def _card(data: TaskData, method: MethodSpec, trained: Trained) -> ModelCard:
         classes=trained.learner.classes if isinstance(trained.learner, Classifier) else [],
         columns=list(table.columns),
         features=list(getattr(data.features, "columns", ())) if uses_features else None,
+        inputs=method.inputs,
         cluster_count_parameter=method.cluster_count_parameter,
         supervised=method.supervised,
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from kevbench.dataset import FileSamples, Inputs, Prediction, one_hot
+from kevbench.dataset import FileSamples, Inputs, Prediction, as_kind, one_hot
 from kevbench.errors import InputError, TooShortError, error_context, suggestion
 from kevbench.evaluation.objects import verdicts
 from kevbench.io.tables.file_lists import expanded
@@ -117,7 +117,7 @@ class Predictor:
 
     def _model_inputs(self, inputs: Inputs) -> Inputs:
         if self.card.features is None or self.features is None:
-            return one_hot(inputs)
+            return one_hot(as_kind(inputs, self.card.inputs))
         features = self.features(inputs, self.settings)
         # A task may gain features after a classifier was fitted.
         return (

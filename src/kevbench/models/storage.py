@@ -17,7 +17,7 @@ from kevbench.errors import InputError
 from kevbench.io.atomic import write_bytes, write_text
 from kevbench.protocol.learners import Classifier, Clusterer, Learner
 from kevbench.protocol.pinned import local_paths
-from kevbench.specs.base import ImportPath, Kind, Settings
+from kevbench.specs.base import ImportPath, InputKind, Kind, Settings
 from kevbench.specs.catalogue import builtins
 from kevbench.specs.imports import load_object, module_origin
 from kevbench.specs.method import MethodSpec
@@ -73,6 +73,8 @@ class ModelCard(Record):
     """What a table to predict must hold."""
     features: list[str] | None
     """The task's features that the estimator takes, or None if it takes the inputs as they are."""
+    inputs: InputKind | None = None
+    """The kind of samples that the method takes."""
     cluster_count_parameter: str | None
     supervised: bool = False
     versions: dict[str, str] = Field(

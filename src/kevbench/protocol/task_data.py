@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kevbench.dataset import LINK_PREFIX, POSITION, Dataset, Inputs, one_hot
+from kevbench.dataset import LINK_PREFIX, POSITION, Dataset, Inputs, as_kind, one_hot
 from kevbench.errors import InputError
 from kevbench.evaluation.splits import assign_folds
 from kevbench.protocol.folds import Folds, Part
@@ -62,11 +62,14 @@ class TaskData:
             return self.features
         if method.inputs == "windows" and isinstance(self.inputs, pd.DataFrame):
             raise InputError(f"{method.name} takes windows, but the samples of {self.task.name} are rows.")
-        return self.inputs
+        return as_kind(self.inputs, method.inputs)
 
     def digest_for(self, method: MethodSpec) -> str:
         """Changes with anything that `method` would see, or be scored against."""
-        return self.features_digest if method.takes_features else self.digest
+        if method.takes_features:
+            return self.features_digest
+        inputs = self.inputs_for(method)
+        return self.digest if inputs is self.inputs else digest_of([self.digest, digest_of_data(inputs)])
 
     def whole(self, method: MethodSpec) -> Part:
         """Return all the samples that `method` may be trained on."""

@@ -32,6 +32,11 @@ def builtins(kind: type[S]) -> list[S]:
     return [_load(kind, path) for path in _builtin_paths(kind).values()]
 
 
+def builtin_folder(kind: type[Spec]) -> Path:
+    """Return the folder that holds the built-in specs of a `kind`."""
+    return _ROOT / kind.builtin_folder
+
+
 def find(kind: type[S], reference: Reference, near: Path | None = None) -> S:
     """The built-in of that name, or the TOML file at that path, which is relative to `near` if given."""
     if is_path(reference):
@@ -144,7 +149,7 @@ def _describe_estimator(estimator: Any) -> str:
 
 
 def _builtin_paths(kind: type[Spec]) -> dict[str, Path]:
-    return {path.stem: path for path in sorted((_ROOT / kind.builtin_folder).glob("*.toml"))}
+    return {path.stem: path for path in sorted(builtin_folder(kind).glob("*.toml"))}
 
 
 def is_path(reference: Reference) -> bool:

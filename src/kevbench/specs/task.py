@@ -78,9 +78,14 @@ SPLIT = Setting(
 
 
 class PinnedFile(Section):
-    """A file fixed by its checksum: beside the TOML, at `owner/repo/commit/path` on GitHub, or at `url`."""
+    """A file fixed by its checksum: beside the TOML, at `owner/repo/commit/path` on GitHub, or at `url`.
+
+    With `members` it is a folder of many files, and `url` is that of a tar archive of the commit.
+    """
 
     path: str
+    members: str | None = None
+    """A text file beside the TOML that names the folder's files, one a line."""
     url: str | None = None
     sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
     md5: str | None = Field(None, pattern=r"^[0-9a-f]{32}$")

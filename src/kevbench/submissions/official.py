@@ -11,6 +11,7 @@ import pandas as pd
 from kevbench.errors import InputError, suggestion
 from kevbench.execution.plan import make_plan
 from kevbench.protocol.task_data import TaskData
+from kevbench.signal.curves import Curves
 from kevbench.signal.windows import Windows
 from kevbench.specs.base import Settings
 from kevbench.specs.catalogue import builtins, find, parts_of
@@ -99,6 +100,9 @@ def look_alike(first: str, second: str) -> bool:
 def _fingerprint(data: TaskData, variant: Variant) -> str:
     """Exact for ids, groups, folds and labels. Inputs count to five digits, as the last differ by machine."""
     values = data.inputs.series.T if isinstance(data.inputs, Windows) else data.inputs
+    if isinstance(values, Curves):
+        owners = np.repeat(np.arange(len(values)), values.sizes)
+        values = np.column_stack([values.times, values.values, values.errors, values.is_limit, owners])
     table = pd.DataFrame(values).select_dtypes("number").astype(float).abs()
     trend = np.linspace(1, 2, len(table))
     inputs = [f"{value:.4e}" for value in table.mul(trend, axis=0).mean()]
