@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib import metadata
 
 import pandas as pd
 import psutil
@@ -12,6 +13,8 @@ from helpers import all_predictions, free_port, run_entries, start, survivors, w
 
 import kevbench
 from kevbench import InputError
+from kevbench.execution.dask_plugins import gpu_identities
+from kevbench.store.provenance import differences, loaded_code
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +139,20 @@ def test_gpu_cells_go_to_the_gpu_workers_device(scheduler, hire, toys):
         tasks="objects.toml", methods=write_method(toys, "gpu", "gpu:Net", "cuda = true"), scheduler=scheduler
     )
     assert {failure.reason for failure in board.failed[0].failures} == {"RuntimeError: sees 7"}
+
+
+def test_two_gpus_that_slurm_both_calls_0_are_told_apart(scheduler, hire, toys):
+    (toys / "bin").mkdir()
+    (toys / "bin/nvidia-smi").write_text('#!/bin/sh\necho "GPU-$SLURM_JOB_ID"')
+    (toys / "bin/nvidia-smi").chmod(0o755)
+    for job in "12":
+        path = f"{toys / 'bin'}:{os.environ['PATH']}"
+        hire(1, "--resources", "GPU=1", CUDA_VISIBLE_DEVICES="0", SLURM_JOB_ID=job, PATH=path)
+    assert sorted(scheduler.run(gpu_identities).values()) == [["GPU-1"], ["GPU-2"]]
+
+
+def test_a_cuda_build_on_a_worker_matches_a_cpu_build_here():
+    release = metadata.version("torch").partition("+")[0]
+    code = loaded_code().model_copy(update={"files": {}})
+    assert not differences(code.model_copy(update={"packages": {"torch": release}}))
+    assert differences(code.model_copy(update={"packages": {"torch": "1.0.0"}}))

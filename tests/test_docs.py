@@ -1,5 +1,6 @@
 """The manual's examples run as they are written."""
 
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -8,7 +9,7 @@ import sys
 import pandas as pd
 import typer
 from conftest import ROOT
-from helpers import write_observation
+from helpers import task_data, write_observation
 
 from kevbench.cli.app import app
 
@@ -45,6 +46,30 @@ def test_a_new_method_reaches_the_leaderboard(cli, tmp_path, monkeypatch):
     assert blocks("submitting.md", "sh")[0].startswith(blocks("methods.md", "sh")[0])
     follow(cli, "submitting.md", 0)
     assert re.search(r"extra-trees \\\* .* my-trees \| rescored", (tmp_path / "leaderboard.md").read_text())
+
+
+def test_a_pytorch_network_is_tuned_saved_opened_and_applied(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "network.py").write_text(blocks("methods.md", "python")[0])
+    (tmp_path / "network.toml").write_text(blocks("methods.md", "toml")[1])
+    new = task_data("sources-sim", sources=300)
+    new.inputs.to_csv("my-sources.csv", index=False)
+    assert "network leads by" in follow(cli, "methods.md", 1)[0]
+    assert (pd.read_csv("classified.csv")["label"] == new.samples["label"]).mean() > 0.75
+
+
+def test_a_supervised_states_method_is_marked_so(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "state-forest.toml").write_text(blocks("methods.md", "toml")[2])
+    (scores,) = follow(cli, "methods.md", 2)
+    assert "state-forest (supervised) *" in scores
+    assert "state-forest leads by" in scores
+
+
+def test_every_import_path_that_the_manual_shows_leads_somewhere():
+    text = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    for path in set(re.findall(r"\bkevbench(?:\.\w+)+(?::\w+)?", text)):
+        assert pkgutil.resolve_name(path), path
 
 
 def test_a_folder_of_event_files_leads_to_scores_a_model_and_predictions(cli, tmp_path, monkeypatch):

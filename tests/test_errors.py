@@ -56,12 +56,14 @@ def test_a_misspelt_key(refusal, toys):
     assert "own.toml: unknown key 'serach'. Did you mean 'search'?" in refusal("run", "--method", "own.toml")
 
 
-def test_no_network(refusal, toys):
+def test_no_network(cli, toys):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         mirror = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        message = refusal("run", "--task", "states-maxi", KEVBENCH_MIRROR=mirror, KEVBENCH_CACHE=str(toys))
-    assert "no connection. Check the network" in message
+        done = cli("run", "--task", "states-maxi", expect=2, KEVBENCH_MIRROR=mirror, KEVBENCH_CACHE=str(toys))
+    announcement, error = done.stderr.splitlines()
+    assert announcement.startswith("Downloading")
+    assert "no connection. Check the network" in error
 
 
 def test_a_wrong_checksum(refusal, toys):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT
-from helpers import run_entries, task_data
+from helpers import run_entries, task_data, write_method
 from playwright.sync_api import sync_playwright
 
 import kevbench
@@ -96,6 +96,19 @@ def relabelled(table):
         ({"entry": lambda e: {"task": "../own.toml"}}, "not a built-in"),
         ({"entry": lambda e: {"predictions": "../x.parquet"}}, "not valid"),
         ({"entry": lambda e: {"method": "majority"}}, "listed twice"),
+        *(
+            ({"entry": lambda e, name=name: {"method": name}}, message)
+            for name, message in {
+                "mynet *": "marks",
+                "mynet (control)": "marks",
+                "standard/mynet": "marks",
+                "logistic ": "stray space",
+                "logi\u200bstic": "character that hides",
+                "logistic": "built-in 'logistic'",
+                "Random_Forest": "built-in 'random-forest'",
+                "l\u043egistic": "built-in 'logistic'",
+            }.items()
+        ),
     ],
 )
 def test_tampering_is_rejected(change, message, mine):
@@ -108,6 +121,10 @@ def test_tampering_is_rejected(change, message, mine):
 def test_a_rerun_marks_an_honest_entry_and_catches_a_false_one(mine):
     assert not kevbench.verify(rerun=True).rejected
     assert (mine.parents[1] / "leaderboard.md").read_text().count("| rerun |") == 2
+    code = (mine / "code/own.py").read_text()
+    (mine / "code/own.py").write_text(code.replace("max_depth=4", "max_depth=1"))
+    assert "| rerun |" not in kevbench.leaderboard("submissions").markdown()
+    (mine / "code/own.py").write_text(code)
     edit(mine, entry=lambda entry: {"spec": {"name": "tree", "estimator": "sklearn.dummy.DummyClassifier"}})
     assert kevbench.leaderboard("submissions").markdown().count("| rerun |") == 1
     assert "the rerun gave" in kevbench.verify(mine, rerun=True).rejected[0]
@@ -121,10 +138,26 @@ def test_predictions_made_outside_are_ranked_with_the_rest(mine, cli):
     (board,) = kevbench.verify().boards
     assert [result.entry.method for result in board.results] == ["oracle", "tree", "majority"]
     assert board.results[0].scorer.overall["f1"] == 1
+    assert kevbench.compare("oracle", "mine/tree", "submissions").loc[0, "low"] > 0
+    with pytest.raises(InputError, match="built-in 'majority'"):
+        kevbench.submit("oracle.csv", "sly", tasks="sources-sim", methods="majority")
     with pytest.raises(InputError, match="--replace"):
         kevbench.submit("oracle.csv", "oracle", tasks="sources-sim")
     with pytest.raises(InputError, match="cannot name"):
         kevbench.submit("oracle.csv", "../up", tasks="sources-sim")
+
+
+def test_a_methods_seeds_are_submitted_and_ranked_together(toys):
+    run_entries("results", ["sources-sim"], [write_method(toys, "dice", "toy_methods:Dice")], seeds=2)
+    kevbench.submit("results", "mine")
+    ran, packed = (
+        kevbench.leaderboard(each).scores.query(
+            "method == 'dice' and metric in ('f1', 'seeds', 'seed_spread')"
+        )
+        for each in ("results", "submissions")
+    )
+    assert packed.set_index("metric").loc["seeds", "value"] == 2
+    np.testing.assert_allclose(packed[["value", "low"]], ran[["value", "low"]])
 
 
 def test_only_tiles_may_be_left_out():

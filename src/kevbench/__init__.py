@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kevbench.api.benchmark import leaderboard, report, run, ui
+    from kevbench.api.benchmark import compare, leaderboard, report, run, ui
     from kevbench.api.catalogue import catalogue, show
     from kevbench.api.checks import audit, suspects
     from kevbench.api.events import bin_events
@@ -27,6 +27,7 @@ __all__ = [
     "audit",
     "bin_events",
     "catalogue",
+    "compare",
     "export",
     "fit",
     "inspect",
@@ -44,7 +45,7 @@ __all__ = [
 
 # Each name is imported on first use, so that `kevbench --help` does not wait for the numerical libraries.
 _MODULES = {
-    "api.benchmark": ("leaderboard", "report", "run", "ui"),
+    "api.benchmark": ("compare", "leaderboard", "report", "run", "ui"),
     "api.catalogue": ("catalogue", "show"),
     "api.events": ("bin_events",),
     "api.checks": ("audit", "suspects"),

@@ -123,3 +123,14 @@ class Slow(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X):
         return self.model_.predict_proba(X)
+
+
+class ThreadCounter(Dice):
+    """Reports, as if they were training curves, how many threads it was given."""
+
+    def __init__(self, n_jobs=None):
+        self.n_jobs = n_jobs
+
+    def fit(self, X, y):
+        self.history_ = {"n_jobs": [self.n_jobs], "blas": [max(p["num_threads"] for p in threadpool_info())]}
+        return self

@@ -1,26 +1,39 @@
 """Running benchmarks and looking at their results."""
 
 import logging
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from kevbench.api.catalogue import card_of
 from kevbench.api.own_data import Data, own_task
-from kevbench.errors import InputError
+from kevbench.errors import InputError, suggestion
 from kevbench.execution.dask_client import dask_executor
 from kevbench.execution.jobs import Executor
 from kevbench.execution.plan import make_plan
 from kevbench.execution.workers import Limits, local_executor
 from kevbench.io.atomic import write_text
+from kevbench.reporting.across_tasks import comparison_table
 from kevbench.reporting.boards import make_boards
 from kevbench.reporting.leaderboard import Leaderboard
 from kevbench.specs.base import Scalar
-from kevbench.specs.catalogue import Methods, Reference, anchored, find, parts_of, split_methods, validated
+from kevbench.specs.catalogue import (
+    Methods,
+    Reference,
+    anchored,
+    find,
+    name_of,
+    parts_of,
+    split_methods,
+    validated,
+)
 from kevbench.specs.experiment import ExperimentSpec
+from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import TaskSpec
 from kevbench.store.results import Store, check_format, holds_results
 from kevbench.submissions.format import holds_submissions
 from kevbench.tracking.sync import sync
@@ -52,11 +65,63 @@ def run(
     scheduler: Any = None,
     out: str | PathLike[str] = "results",
 ) -> Leaderboard:
-    """Runs what `out` does not hold yet, and returns the leaderboard of the tasks that were asked for.
+    """Tune and score methods on tasks, doing only what the results folder does not hold yet.
 
-    The other arguments override the experiment's. With no experiment, tasks or data, that is `quick`.
-    `data` is a table with the columns `label` and `group`. `scheduler` is Dask's address, or a `Client`.
-    A failed cell raises nothing: it is listed in the leaderboard's `failed`.
+    Parameters
+    ----------
+    experiment : str or path, optional
+        A built-in's name or a TOML file, which the other arguments override. With no experiment, tasks or
+        data, it is "quick".
+    tasks : str, path or sequence of them, optional
+        Built-ins' names or TOML files.
+    methods : str, path, estimator, a sequence of them or a dict of estimators by name, optional
+        Default: every suitable built-in. A task's controls always run.
+    data : str, path, DataFrame or astropy Table, optional
+        Your own table, or a list of files in a column `path`.
+    label : str, optional
+        The column of `data` that holds the class.
+    group : str, optional
+        What must never be in both training and test: a column of `data`, "sky" or "none".
+    drop : str or sequence of str, optional
+        Columns of `data` to leave out.
+    keep : str or sequence of str, optional
+        Columns of `data` to take as they are, whatever they look like.
+    settings : dict, optional
+        Values of the task's settings, which `show` lists.
+    trials : int, optional
+        Optuna trials in each outer fold. 0 uses each method's defaults. Default: 20.
+    seed : int, optional
+        Seeds tuning and the methods. The folds never change. Default: 0.
+    seeds : int, optional
+        How many seeds to run, counting up from `seed`. Deterministic methods run once. Default: 1.
+    force : bool
+        Run every cell again, reusing nothing.
+    jobs : int, optional
+        How many cores to use. Default: all.
+    threads : int
+        How many of those cores each cell gets.
+    device : {"auto", "cpu", "cuda"}
+        Where methods that can use a GPU run.
+    timeout : float, optional
+        Seconds after which a cell fails.
+    memory_gb : float, optional
+        For all cells together. Default: 85% of the machine.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to run on.
+    out : str or path
+        The results folder.
+
+    Returns
+    -------
+    Leaderboard
+        The boards of the tasks that were asked for. A failed cell raises nothing: it is listed in `failed`.
+
+    Examples
+    --------
+    >>> import kevbench
+    >>> board = kevbench.run(tasks="sources-sim", methods="knn", settings={"sources": 200}, trials=0)
+    >>> board.scores.query("metric == 'beats_chance'").set_index("method")["value"].to_dict()
+    {'knn': 1.0, 'majority': 0.0}
     """
     # Imported late, so that looking at results does not wait for what only running needs.
     from kevbench.execution.run import execute_plan
@@ -70,7 +135,7 @@ def run(
     folder = Path(out)
     check_format(folder)
     references, estimators = split_methods(methods, _descriptions_in(folder))
-    chosen = [anchored(task) for task in ([tasks] if isinstance(tasks, str | os.PathLike) else tasks)]
+    chosen = [anchored(task) for task in _as_list(tasks)]
     if own := own_task(data, label, group, drop, keep, settings, folder / "tasks"):
         logger.info(f"Saved this task as {own}")
         chosen.append(str(own))
@@ -97,18 +162,96 @@ def run(
 
 
 def leaderboard(results: str | PathLike[str] = "results") -> Leaderboard:
-    """Every result in a folder of results or of submissions, scored afresh from its stored predictions."""
-    if holds_submissions(folder := Path(results).expanduser()):
-        from kevbench.submissions.ranking import submitted_leaderboard
+    """Score and rank everything in a folder, afresh from its stored predictions.
 
-        return submitted_leaderboard(folder)
-    store = Store(folder)
-    boards = make_boards(store, store.entries())
-    return Leaderboard(boards, failed=[entry for board in boards for entry in board.failed])
+    Parameters
+    ----------
+    results : str or path
+        A folder of results or of submissions.
+
+    Returns
+    -------
+    Leaderboard
+        Its `scores` are a DataFrame, and printing it shows each board with its verdict.
+
+    Examples
+    --------
+    >>> list(kevbench.leaderboard("results").scores)
+    ['task', 'settings', 'method', 'metric', 'value', 'low', 'high']
+    """
+    return _leaderboard(Path(results).expanduser())
+
+
+def compare(
+    a: Reference,
+    b: Reference,
+    results: str | PathLike[str] = "results",
+    *,
+    tasks: Reference | Sequence[Reference] = (),
+    metric: str | None = None,
+) -> pd.DataFrame:
+    """Say which of two methods is better, by how much and how surely.
+
+    The comparison is paired by group, and allows for each method's seeds.
+
+    Parameters
+    ----------
+    a, b : str or path
+        The methods, as the leaderboard names them, or their TOML files.
+    results : str or path
+        A folder of results or of submissions.
+    tasks : str, path or sequence of them, optional
+        Compare on these only. Default: every task that has both methods.
+    metric : str, optional
+        Default: each task's primary metric.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each task and its settings, then one across the real tasks and one across the simulated
+        ones, if there are several. `difference` is `a` less `b`, `low` and `high` are its 95% interval,
+        `p` is two-sided, and `verdict` says it in words.
+
+    Examples
+    --------
+    >>> table = kevbench.compare("knn", "majority", "results")
+    >>> bool(table.loc[0, "low"] > 0)
+    True
+    """
+    folder = Path(results).expanduser()
+    first, second = (name_of(MethodSpec, method) for method in (a, b))
+    if first == second:
+        raise InputError(f"Give two different methods to compare, not '{first}' twice.")
+    wanted = [name_of(TaskSpec, task) for task in _as_list(tasks)]
+    boards = _leaderboard(folder, wanted).boards
+    known = {board.task.name for board in boards}
+    for task in wanted:
+        if task not in known:
+            hint = f" {suggestion(task, known)}" if known else ""
+            raise InputError(f"{results} has no scores on the task '{task}'.{hint}")
+    return comparison_table([b for b in boards if not wanted or b.task.name in wanted], first, second, metric)
 
 
 def report(results: str | PathLike[str] = "results", out: str | PathLike[str] | None = None) -> Path:
-    """Writes one self-contained HTML file, and returns its path. The tables go beside it in LaTeX."""
+    """Write one HTML file that holds all tables and figures, and the tables in LaTeX beside it.
+
+    Parameters
+    ----------
+    results : str or path
+        A folder of results or of submissions.
+    out : str or path, optional
+        The page to write. Default: `report.html` in a results folder, or else in the working folder.
+
+    Returns
+    -------
+    Path
+        The page.
+
+    Examples
+    --------
+    >>> kevbench.report("results").as_posix()
+    'results/report.html'
+    """
     from kevbench.reporting.report import html
 
     folder = Path(results).expanduser()
@@ -125,7 +268,20 @@ def report(results: str | PathLike[str] = "results", out: str | PathLike[str] | 
 
 @contextmanager
 def ui(results: str | PathLike[str] = "results", port: int | None = None) -> Iterator[dict[str, str]]:
-    """Serves the MLflow UI on loopback while the block runs, and yields links into it by title."""
+    """Serve the MLflow UI on this machine only, while a `with` block runs.
+
+    Parameters
+    ----------
+    results : str or path
+        A results folder.
+    port : int, optional
+        Default: 5000, or any free one.
+
+    Yields
+    ------
+    dict
+        Links into the UI by title: the table of runs, and a comparison for each board.
+    """
     store = Store(Path(results))
     with store.reporting_lock():
         boards = make_boards(store, store.entries())
@@ -157,6 +313,21 @@ def _parts(
         for part in parts
         if part["tasks"]
     ]
+
+
+def _leaderboard(folder: Path, tasks: Sequence[str] = ()) -> Leaderboard:
+    """Checking submissions builds their tasks, so it helps to know if only some `tasks` are needed."""
+    if holds_submissions(folder):
+        from kevbench.submissions.ranking import submitted_leaderboard
+
+        return submitted_leaderboard(folder, tasks)
+    store = Store(folder)
+    boards = make_boards(store, store.entries())
+    return Leaderboard(boards, failed=[entry for board in boards for entry in board.failed])
+
+
+def _as_list(tasks: Reference | Sequence[Reference]) -> list[Reference]:
+    return [tasks] if isinstance(tasks, str | PathLike) else list(tasks)
 
 
 def _descriptions_in(results: Path) -> dict[str, str]:

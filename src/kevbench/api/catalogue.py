@@ -14,12 +14,39 @@ Lines = Iterator[tuple[str, str]]
 
 
 def catalogue() -> dict[str, list[Spec]]:
-    """The built-in specs, under `task`, `method` and `experiment`."""
+    """List what is built in.
+
+    Returns
+    -------
+    dict
+        The specs under "task", "method" and "experiment", each with a `name` and a `description`.
+
+    Examples
+    --------
+    >>> "xgboost" in [method.name for method in kevbench.catalogue()["method"]]
+    True
+    """
     return {kind.noun: builtins(kind) for kind in KINDS}
 
 
 def show(name: Reference) -> list[tuple[str, str]]:
-    """The card of a built-in or of a TOML file, as headings with their text."""
+    """Describe a task, a method or an experiment.
+
+    Parameters
+    ----------
+    name : str or path
+        A built-in's name, or a TOML file.
+
+    Returns
+    -------
+    list of (str, str)
+        Its card, as headings with their text.
+
+    Examples
+    --------
+    >>> dict(kevbench.show("sources-sim"))["data"]
+    'SIMULATED'
+    """
     spec = find_any(name)
     lines = [(spec.noun, spec.name), ("about", spec.description)]
     if isinstance(spec, TaskSpec):
@@ -32,7 +59,7 @@ def show(name: Reference) -> list[tuple[str, str]]:
 
 
 def card_of(task: str, folder: Path | None) -> list[tuple[str, str]]:
-    """The data card of a task that was run, if its file can still be found."""
+    """Return the data card of the `task` whose file is in `folder`, or nothing if that is gone."""
     try:
         return [line for line in show(folder / f"{task}.toml" if folder else task) if line[0] != "files"]
     except InputError:

@@ -15,7 +15,7 @@ from kevbench.evaluation.label_checks import suspect_labels
 from kevbench.protocol.task_data import TaskData
 from kevbench.reporting.boards import make_boards
 from kevbench.specs.base import Scalar
-from kevbench.specs.catalogue import Reference, find, is_path
+from kevbench.specs.catalogue import Reference, find, name_of
 from kevbench.specs.task import TaskSpec
 from kevbench.store.records import StoredEntry
 from kevbench.store.results import Store
@@ -33,7 +33,35 @@ def audit(
     keep: str | Sequence[str] = (),
     settings: Mapping[str, Scalar] | None = None,
 ) -> Audit:
-    """Every check, on a task or on a table as `run` takes it. `leaks` is empty if it passes."""
+    """Look for leaks in a task, or in your own data.
+
+    Parameters
+    ----------
+    task : str or path, optional
+        A built-in's name or a TOML file. Give either this or `data`.
+    data : str, path, DataFrame or astropy Table, optional
+        Your own table, or a list of files in a column `path`.
+    label : str, optional
+        The column of `data` that holds the class.
+    group : str, optional
+        What must never be in both training and test: a column of `data`, "sky" or "none".
+    drop : str or sequence of str, optional
+        Columns of `data` to leave out.
+    keep : str or sequence of str, optional
+        Columns of `data` to take as they are, whatever they look like.
+    settings : dict, optional
+        Values of the task's settings, which `show` lists.
+
+    Returns
+    -------
+    Audit
+        Its `findings`, and its `leaks`, which are empty if it passes.
+
+    Examples
+    --------
+    >>> kevbench.audit("sources-sim", settings={"sources": 200}).leaks
+    []
+    """
     with one_task(task, data, label, group, drop, keep, settings) as reference:
         spec = find(TaskSpec, reference)
         return audit_of(TaskData(spec, spec.resolve(settings or {})), with_probes=True)
@@ -46,12 +74,31 @@ def suspects(
     method: str | None = None,
     settings: str = "",
 ) -> pd.DataFrame:
-    """A task's samples, the most suspect label first, by a method's stored out-of-fold probabilities.
+    """Rank a task's given labels by how much a method's out-of-fold probabilities contradict them.
 
-    The default method is the one with the lowest log loss. `settings` is as in `scores.csv`.
+    Parameters
+    ----------
+    task : str or path
+        A classification task that has been run.
+    results : str or path
+        The results folder.
+    method : str, optional
+        Default: the one with the lowest log loss.
+    settings : str
+        The task's changed settings, as `scores.csv` writes them.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Every sample, the most suspect first, with its `label`, the likeliest `rival` and a `verdict`.
+
+    Examples
+    --------
+    >>> len(kevbench.suspects("sources-sim", "results", settings="sources=200"))
+    200
     """
     store = Store(Path(results))
-    name = find(TaskSpec, task).name if is_path(task) else str(task)
+    name = name_of(TaskSpec, task)
     entries = [entry for entry in store.entries() if entry.facts.kind == "classify"]
     entries = [entry for entry in entries if entry.method not in entry.facts.controls]
     criteria: list[tuple[str, str | None, Callable[[StoredEntry], str]]] = [

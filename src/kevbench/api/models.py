@@ -39,7 +39,47 @@ def fit(
     seed: int = 0,
     device: str = "auto",
 ) -> ModelCard:
-    """Tunes and fits a method, the task's recommended one by default, on all of a task or of `data`."""
+    """Tune a method on all the samples of a task or of your own data, fit it and save the model.
+
+    Parameters
+    ----------
+    task : str or path, optional
+        A built-in's name or a TOML file. Give either this or `data`.
+    out : str or path
+        The model folder to write.
+    data : str, path, DataFrame or astropy Table, optional
+        Your own table, or a list of files in a column `path`.
+    label : str, optional
+        The column of `data` that holds the class.
+    group : str, optional
+        What must never be in both training and test: a column of `data`, "sky" or "none".
+    drop : str or sequence of str, optional
+        Columns of `data` to leave out.
+    keep : str or sequence of str, optional
+        Columns of `data` to take as they are, whatever they look like.
+    method : str, path or estimator, optional
+        Default: the task's recommended method.
+    settings : dict, optional
+        Values of the task's settings, which `show` lists.
+    trials : int, optional
+        Optuna trials. 0 uses the method's defaults. Default: 20.
+    seed : int
+        Seeds tuning and the method.
+    device : {"auto", "cpu", "cuda"}
+        Where a method that can use a GPU runs.
+
+    Returns
+    -------
+    ModelCard
+        What `model.json` holds, such as the `classes`, the `columns` and the chosen `parameters`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> kevbench.fit(data=iris, label="target", group="none", method="logistic", trials=0, out="model").classes
+    ['0', '1', '2']
+    """
     # Imported late, so that `predict` does not wait for what only training needs.
     from kevbench.auditing.run import summarise_and_audit
     from kevbench.execution.resources import choose_device
@@ -84,9 +124,31 @@ def predict(
     settings: Mapping[str, Scalar] | None = None,
     trust: Sequence[Reference] = (),
 ) -> Prediction:
-    """Each file's rows with their predictions. If `out` is given they go there, and any figures beside it.
+    """Apply a saved model to files.
 
-    `settings` go to the track's reader. `trust` names the TOML files of your own method or task, or types.
+    Parameters
+    ----------
+    model : str or path
+        A folder that `fit` wrote.
+    files : str, path or sequence of them
+        Tables, light curves, event files or strain, as the model's task takes them.
+    out : str or path, optional
+        Where to write the table. Its ending chooses the format, and any figures go beside it.
+    settings : dict, optional
+        Options of the task's reader.
+    trust : sequence of str or path
+        The TOML files of your own method or task, or names of types, that the model may use.
+
+    Returns
+    -------
+    Prediction
+        Its `table` has the files' rows with `label` and `p_<class>`. It also has `notes` and `figures`.
+
+    Examples
+    --------
+    >>> iris[:2].to_csv("flowers.csv", index=False)
+    >>> list(kevbench.predict("model", "flowers.csv").table["label"])
+    ['0', '0']
     """
     paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
     if not paths:

@@ -30,7 +30,28 @@ File = str | PathLike[str]
 def export(
     task: Reference, out: File | None = None, *, settings: Mapping[str, Scalar] | None = None
 ) -> pd.DataFrame:
-    """Each sample's `id`, `group`, `fold`, `label` and features. Windows go beside `out`, as an array."""
+    """Give a task's samples and folds, so that predictions can be made outside kevbench.
+
+    Parameters
+    ----------
+    task : str or path
+        A built-in's name or a TOML file.
+    out : str or path, optional
+        Where to write the table. A task's windows go beside it, as an array.
+    settings : dict, optional
+        Values of the task's settings, which `show` lists.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Each sample's `id`, `group`, `fold`, `label` and features. Fold -1 is only for training.
+
+    Examples
+    --------
+    >>> folds = kevbench.export("sources-sim")
+    >>> list(folds)[:4]
+    ['id', 'group', 'fold', 'label']
+    """
     if destination := None if out is None else Path(out).expanduser():
         check_writable(destination, [])
     spec = find(TaskSpec, task)
@@ -57,9 +78,33 @@ def submit(
     into: File = "submissions",
     replace: bool = False,
 ) -> Path:
-    """Packs a results folder, or only those `tasks` and `methods`, and returns the submission's folder.
+    """Pack predictions, and how they were made, for the leaderboard.
 
-    `source` may also be a table of predictions for one task's exported folds.
+    Parameters
+    ----------
+    source : str or path
+        A results folder, or a table of predictions for one task's exported folds.
+    name : str
+        The name of the submission's folder.
+    tasks, methods : str or sequence of str, optional
+        Submit only these. A table of predictions needs one task, and one method may name it.
+    settings : dict, optional
+        For a table of predictions, the settings that the task was exported with.
+    into : str or path
+        The folder of all submissions.
+    replace : bool
+        Overwrite an earlier submission of this name.
+
+    Returns
+    -------
+    Path
+        The submission's folder.
+
+    Examples
+    --------
+    >>> folds.assign(predicted="AGN").to_csv("guesses.csv", index=False)
+    >>> kevbench.submit("guesses.csv", "all-agn", tasks="sources-sim").as_posix()
+    'submissions/all-agn'
     """
     if not NAME.fullmatch(name):
         raise InputError(
@@ -95,9 +140,28 @@ def submit(
 def verify(
     submissions: File | Sequence[File] = "submissions", *, rerun: bool = False, check: bool = False
 ) -> Verification:
-    """Rescores submissions. Only `rerun` runs their code. What is wrong is listed in `rejected`.
+    """Score submissions again from their predictions.
 
-    For a whole folder of submissions, it also writes `leaderboard.md` beside it or, with `check`, compares.
+    For a whole folder of submissions, this also writes `leaderboard.md` beside it.
+
+    Parameters
+    ----------
+    submissions : str, path or sequence of them
+        The folder of all submissions, or those of some.
+    rerun : bool
+        Also train each entry again. Only this runs a submission's code.
+    check : bool
+        Compare `leaderboard.md` with what it should be, and write nothing.
+
+    Returns
+    -------
+    Verification
+        What `passed`, and what was `rejected` and why.
+
+    Examples
+    --------
+    >>> kevbench.verify("submissions/all-agn").rejected
+    []
     """
     paths = [
         Path(each).expanduser()

@@ -19,6 +19,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         benchmarks.list_builtins,
         benchmarks.show,
         benchmarks.leaderboard,
+        benchmarks.compare,
         benchmarks.report,
         benchmarks.ui,
         benchmarks.suspects,
@@ -32,6 +33,7 @@ for panel, commands in _COMMANDS.items():
 
 
 def main() -> None:
+    """Run the command line. Bad input ends it with its message and the status 2."""
     # Being terminated then stops the workers and the server, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

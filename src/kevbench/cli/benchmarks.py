@@ -106,6 +106,28 @@ def leaderboard(
         print({"md": board.markdown, "csv": board.csv, "latex": board.latex}[output_format](), end="")
 
 
+def compare(
+    a: Annotated[str, typer.Argument(help="A method, as the leaderboard names it.")],
+    b: Annotated[str, typer.Argument(help="The method to compare it with.")],
+    results: Results = Path("results"),
+    task: Annotated[list[str] | None, typer.Option(help="Only this task. Repeatable.")] = None,
+    metric: Annotated[str | None, typer.Option(help="Default: each task's primary metric.")] = None,
+    output_format: Annotated[
+        Literal["csv"] | None, typer.Option("--format", help="Default: a terminal table.")
+    ] = None,
+) -> None:
+    """Say which of two methods is better, by how much and how surely."""
+    from kevbench.io.tables.files import csv_text
+    from kevbench.reporting.across_tasks import COMPARISON_COLUMNS, comparison_as_text
+    from kevbench.reporting.leaderboard import rich_table
+
+    table = kevbench.compare(a, b, results, tasks=task or (), metric=metric)
+    if output_format:
+        print(csv_text(table[COMPARISON_COLUMNS]), end="")
+    else:
+        console().print(rich_table(comparison_as_text(table)))
+
+
 def report(
     results: Results = Path("results"),
     out: Annotated[

@@ -15,7 +15,7 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 ]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where methods that can use a GPU run.")]
-Results = Annotated[Path, typer.Argument(metavar="[DIR]", help="A results folder.")]
+Results = Annotated[Path, typer.Argument(metavar="[DIR]", help="A folder of results.")]
 Trials = Annotated[int | None, typer.Option(help="Optuna trials for each fit. 0 uses the method's defaults.")]
 Task = Annotated[str | None, typer.Argument(help="A name or a TOML file. Or give --data.")]
 OutTable = Annotated[Path, typer.Option("--out", "-o", help="The table to write: .csv, .fits, .parquet, ...")]
@@ -43,6 +43,7 @@ _WIDTH_OF_A_LOG = 130
 
 
 def parsed(assignments: list[str] | None) -> dict[str, str]:
+    """Return the settings that these `--set` options give, by name."""
     settings: dict[str, str] = {}
     for assignment in assignments or ():
         name, equals, value = (part.strip() for part in assignment.partition("="))
@@ -56,10 +57,12 @@ def parsed(assignments: list[str] | None) -> dict[str, str]:
 
 
 def console() -> Console:
+    """Return a console on standard output, of a fixed width if that is not a terminal."""
     return Console(width=None if sys.stdout.isatty() else _WIDTH_OF_A_LOG)
 
 
 def print_pairs(pairs: list[tuple[str, str]]) -> None:
+    """Print `pairs` of a heading and its text as two columns."""
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")

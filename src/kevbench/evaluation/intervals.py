@@ -1,6 +1,6 @@
 """One method's scores on one task, with 95% intervals that allow for groups and seeds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -138,15 +138,6 @@ def require_same_groups(scorers: Sequence[Scorer]) -> None:
             "These predictions were made on different groups, so they cannot be compared. "
             "Run them again on the same version of the task."
         )
-
-
-def tied_with_best(methods: Mapping[str, Uncertainty], metric: str) -> set[str] | None:
-    """The members of the best set, or None if there are fewer than ten groups."""
-    from kevbench.evaluation.best_set import best_set
-
-    if next(iter(methods.values())).has_few_groups:
-        return None
-    return set(best_set(methods, metric).members)
 
 
 def _effective_count(sizes: FloatArray) -> float:

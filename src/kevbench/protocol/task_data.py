@@ -10,6 +10,7 @@ import pandas as pd
 from kevbench.dataset import LINK_PREFIX, POSITION, Dataset, Inputs, as_kind, one_hot
 from kevbench.errors import InputError
 from kevbench.evaluation.splits import assign_folds
+from kevbench.protocol.dataset_cache import cached_dataset
 from kevbench.protocol.folds import Folds, Part
 from kevbench.protocol.pinned import local_paths
 from kevbench.signal.arrays import IndexArray
@@ -27,7 +28,7 @@ class TaskData:
         self.task = task
         self.settings = settings
         self.grouped = settings.get("split") != "random"
-        dataset = _build(task, settings)
+        dataset = cached_dataset(task, settings, lambda: _build(task, settings))
         self.inputs = dataset.inputs
         self.notes = dataset.notes
         self.samples = self._sample_table(dataset)

@@ -52,7 +52,7 @@ def tune(
     complete = [trial for trial in history if trial.state == "complete"]
     if not complete:
         raise TuningError(f"every trial failed, the first with {history[0].error}")
-    return max(complete, key=lambda trial: search.sign * (trial.score or 0)).parameters, history
+    return max(complete, key=lambda trial: trial.merit).parameters, history
 
 
 class _Search:
@@ -62,7 +62,6 @@ class _Search:
         self.factory = factory
         self.metric = task.tuning_metric or task.primary_metric
         self.scorer = load_scorer(task.scorer, task.folder)
-        self.sign = -1 if self.metric in self.scorer.losses else 1
         if task.tuning_samples and task.kind == "classify" and factory.method.takes_features:
             train = train.subset(even_sample(train.samples, task.tuning_samples))
         folds = assign_folds(train.samples, task.kind, task.inner_folds, grouped)
@@ -70,6 +69,8 @@ class _Search:
             (train.subset(np.flatnonzero(folds != fold)), train.subset(np.flatnonzero(folds == fold)))
             for fold in range(folds.max() + 1)
         ]
+        self.sign = 1
+        """-1 if the metric is a loss, which the first predictions show."""
         self.study = optuna.create_study(
             direction="maximize",
             sampler=optuna.samplers.TPESampler(
@@ -103,8 +104,8 @@ class _Search:
                 asked.report(merit, step)
         else:
             trial = self.tried[key] = self._run(asked, parameters, key)
-        if trial.state == "complete" and trial.score is not None:
-            self.study.tell(asked, self.sign * trial.score)
+        if trial.state == "complete":
+            self.study.tell(asked, trial.merit)
         else:
             self.study.tell(asked, state=TrialState.PRUNED if trial.state == "pruned" else TrialState.FAIL)
         return trial
@@ -124,6 +125,7 @@ class _Search:
             outcome = {"state": "failed", "error": describe_error(error)}
         return Trial(
             **{"parameters": parameters, **outcome},
+            is_loss=self.sign < 0,
             asked=key,
             steps=self.steps,
             seconds=time.perf_counter() - start,
@@ -164,7 +166,9 @@ class _Search:
     def _merit(self, predictions: list[pd.DataFrame]) -> float:
         """The task's own score, over the first inner folds together."""
         truth = pd.concat([part.samples for _, part in self.splits[: len(predictions)]], ignore_index=True)
-        merit = self.scorer(pd.concat(predictions, ignore_index=True), truth).merit(self.metric)
+        scorer = self.scorer(pd.concat(predictions, ignore_index=True), truth)
+        merit = scorer.merit(self.metric)
+        self.sign = -1 if scorer.is_loss(self.metric) else 1
         if not np.isfinite(merit):
             raise ValueError(f"{self.metric} is {merit}.")
         return merit

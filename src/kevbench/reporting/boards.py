@@ -3,14 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
 import pandas as pd
 
 from kevbench.errors import InputError, describe_error
-from kevbench.evaluation.intervals import Estimate, Uncertainty, tied_with_best
+from kevbench.evaluation.best_set import BestSet, best_set
+from kevbench.evaluation.chance import ChanceTest, chance_test
+from kevbench.evaluation.comparisons import TaskResults, compare
+from kevbench.evaluation.intervals import Estimate, Uncertainty
 from kevbench.evaluation.scorer import Scorer, load_scorer
 from kevbench.specs.task import Variant
 from kevbench.store.records import CellRecord, Entry, Failure, StoredEntry, TaskFacts
@@ -77,18 +80,40 @@ class Row:
     @property
     def merit(self) -> float:
         """The primary metric, averaged over seeds, and negated if it is a loss."""
-        merits = [result.scorer.merit(self.task.primary_metric) for result in self.results]
-        return math.fsum(merits) / len(merits)
+        # Rounded, so that equal scores have the same order on every machine.
+        return float(f"{self.uncertainty.merit(self.task.primary_metric):.10g}")
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
         """How the scores would vary with other groups and seeds."""
-        return Uncertainty(self.scorer)
+        return Uncertainty([result.scorer for result in self.results])
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         """Each metric with its interval."""
         return self.uncertainty.estimates()
+
+    @cached_property
+    def chance(self) -> ChanceTest | None:
+        """The test of the primary metric against chance, if one can be made."""
+        return chance_test(self.uncertainty, self.task.primary_metric)
+
+    @property
+    def beats_chance(self) -> bool:
+        """Whether the method is shown to do better than chance."""
+        return self.chance is not None and self.chance.beats_chance
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether every seed would give the same result."""
+        return bool((self.entry.spec or {}).get("deterministic")) and self.entry.trials <= 1
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it gives all the samples of a fold the same answer."""
+        predictions = self.scorer.predictions
+        answers = predictions["cluster" if "cluster" in predictions else "label"]
+        return bool(answers.groupby(self.scorer.truth["fold"]).nunique().max() <= 1)
 
     @cached_property
     def costs(self) -> dict[str, float]:
@@ -137,11 +162,34 @@ class Board:
         """The result of each seed of each ranked method."""
         return [result for row in self.rows for result in row.results]
 
-    @cached_property
-    def tied(self) -> set[str] | None:
-        """The names in the best set."""
+    @property
+    def task_results(self) -> TaskResults:
+        """The board as one task among several."""
         methods = {row.name: row.uncertainty for row in self.rows}
-        return tied_with_best(methods, self.task.primary_metric) if methods else set()
+        return TaskResults(methods, self.task.primary_metric, self.task.family or self.task.name)
+
+    @property
+    def nothing_beats_chance(self) -> bool:
+        """Whether the methods could be tested against chance, and none passed."""
+        return any(row.chance for row in self.rows) and not any(row.beats_chance for row in self.rows)
+
+    @cached_property
+    def best(self) -> BestSet:
+        """The methods that cannot be told from the best. The board must have a row."""
+        found = best_set(self.task_results.methods, self.task.primary_metric)
+        # Among methods that know nothing, a higher score only shows a luckier way to guess.
+        return replace(found, members=found.ranking) if self.nothing_beats_chance else found
+
+    @cached_property
+    def cheap_control(self) -> Row | None:
+        """The best control that looks at the data at all, such as brightness alone."""
+        return next((row for row in self.rows if row.is_control and not row.is_constant), None)
+
+    def beats_control(self, row: Row) -> bool | None:
+        """Return whether `row` beats the cheap control, or None if there is none or it is a control."""
+        if self.cheap_control is None or row.is_control:
+            return None
+        return compare(row.uncertainty, self.cheap_control.uncertainty, self.task.primary_metric).first_wins
 
 
 def stored_entry(result: Result) -> StoredEntry:

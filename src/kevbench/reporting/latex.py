@@ -43,7 +43,7 @@ def latex(sections: Iterable[Section]) -> str:
         lines = [
             r"\begin{table*}",
             r"\centering\small",
-            f"\\caption{{{_escaped(' '.join([f'{part.title}.', *part.notes]))}}}",
+            f"\\caption{{{_escaped(' '.join([f'{part.title}.', part.verdict, *part.notes]))}}}",
         ]
         lines += [f"\\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
         tables.append("\n".join([*lines, r"\end{tabular}", r"\end{table*}"]))

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,7 @@ from rich.text import Text
 
 from kevbench.io.atomic import write_text
 from kevbench.io.tables.files import csv_text
+from kevbench.reporting.across_tasks import standing_sections
 from kevbench.reporting.boards import Board, Row
 from kevbench.reporting.latex import latex
 from kevbench.reporting.sections import Section, Table, best_list_sections, section
@@ -28,11 +30,23 @@ ScoreRow = tuple[str, float, float | None, float | None]
 
 @dataclass(frozen=True, repr=False)
 class Leaderboard:
+    """Ranked results. Printing it shows the tables, and a notebook renders them.
+
+    Attributes
+    ----------
+    boards : list of Board
+        One for each task and its settings.
+    failed : sequence of StoredEntry
+        The entries with a failed cell. From `run`, only those that it was asked for.
+    layout : sequence of Section
+        What to show, if not the usual `sections`.
+    scores : pandas.DataFrame
+        The table of `scores.csv`.
+    """
+
     boards: list[Board]
     failed: Sequence[StoredEntry] = ()
-    """Entries with a failed cell: from `run`, among those that it was asked for."""
     layout: Sequence[Section] = ()
-    """If empty, a section for each board."""
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -45,30 +59,75 @@ class Leaderboard:
         return pd.DataFrame(lines, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[-3:], float))
 
     def csv(self) -> str:
+        """Format the scores as CSV.
+
+        Returns
+        -------
+        str
+            The content of `scores.csv`.
+        """
         return csv_text(self.scores)
 
     def markdown(self) -> str:
+        """Format the boards as Markdown.
+
+        Returns
+        -------
+        str
+            The content of `leaderboard.md`.
+        """
         blocks = ["# Leaderboard"]
         for part in self.sections():
-            blocks += [f"{'#' * part.level} {_escaped(part.title)}", *map(_markdown_table, part.tables)]
+            blocks += [
+                f"{'#' * part.level} {_escaped(part.title)}",
+                _escaped(part.verdict),
+                *map(_markdown_table, part.tables),
+            ]
             blocks.append("\n".join(f"- {_escaped(note)}" for note in part.notes))
         return "\n\n".join(filter(None, blocks)) + "\n"
 
     def latex(self) -> str:
+        """Format the boards as LaTeX.
+
+        Returns
+        -------
+        str
+            A table for each, which needs the package booktabs.
+        """
         return latex(self.sections())
 
     def save(self, folder: Path) -> None:
+        """Write `scores.csv` and `leaderboard.md`.
+
+        Parameters
+        ----------
+        folder : Path
+            Where to write them.
+        """
         write_text(folder / "scores.csv", self.csv())
         write_text(folder / "leaderboard.md", self.markdown())
 
     def __rich_console__(self, console: Console, options: object) -> Iterator[RenderableType]:
         for part in self.sections():
             yield Text(f"\n{part.title}", style="bold")
-            yield from (_rich_table(table.fitted(console.width)) for table in part.tables)
+            if part.verdict:
+                yield Text(part.verdict)
+            yield from (rich_table(table.fitted(console.width)) for table in part.tables)
             yield from (Text(note, style="dim") for note in part.notes)
 
     def sections(self) -> Sequence[Section]:
-        return self.layout or [*map(section, self.boards), *best_list_sections(self.boards)]
+        """Give the content that every format shows.
+
+        Returns
+        -------
+        sequence of Section
+            Each board with its verdict, then the standings across tasks and the best candidate lists.
+        """
+        return self.layout or self._usual_layout
+
+    @cached_property
+    def _usual_layout(self) -> list[Section]:
+        return [*map(section, self.boards), *standing_sections(self.boards), *best_list_sections(self.boards)]
 
     def __repr__(self) -> str:
         return self.markdown()
@@ -79,6 +138,17 @@ class Leaderboard:
 def _board_scores(board: Board) -> Iterator[tuple[str, ScoreRow]]:
     for row in board.rows:
         yield from ((row.name, score) for score in score_rows(row))
+        verdicts = {
+            "seeds": len(row.results),
+            "seed_spread": row.estimates[board.task.primary_metric].seed_spread,
+            "in_best_set": row.name in board.best.members,
+            "beats_chance": row.beats_chance,
+            "chance_p": row.chance.p_value if row.chance else None,
+            "beats_control": board.beats_control(row),
+        }
+        for name, value in verdicts.items():
+            if value is not None:
+                yield row.name, (name, float(value), None, None)
         if board.task.caveat:
             yield row.name, (f"caveat/{board.task.caveat}", 1, None, None)
     failed_cells = Counter(entry.method for entry in board.failed for _ in entry.failures)
@@ -107,10 +177,13 @@ def _markdown_table(table: Table) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _rich_table(table: Table) -> RichTable:
+def rich_table(table: Table) -> RichTable:
+    """Return `table` for a terminal."""
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, name in enumerate(table.header):
-        shown.add_column(Text(name), justify="right" if place else "left", overflow="fold")
+        shown.add_column(
+            Text(name), justify="right" if place and not table.is_prose else "left", overflow="fold"
+        )
     for row in table.rows:
         shown.add_row(*map(Text, row))
     return shown

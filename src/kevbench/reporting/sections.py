@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 from kevbench.evaluation.intervals import Estimate
 from kevbench.reporting.boards import Board, Row, title_of
+from kevbench.reporting.verdicts import board_verdict
 from kevbench.specs.task import Variant
 from kevbench.store.digests import digest_of_data
 
+_YES_OR_NO = {True: "yes", False: "no", None: ""}
 _BEST_LIST_NOTE = (
     "Each is the highest lower limit of the 95% interval, so that a short, lucky list does not win. "
     "Picked after seeing the scores, so somewhat optimistic."
@@ -55,9 +57,9 @@ class Section:
 def section(board: Board) -> Section:
     """Return the ranking of `board`, with notes on how to read it and on what is not ranked."""
     tables = [_ranking(board)]
-    if board.tied is None:
+    if board.rows and board.rows[0].uncertainty.has_few_groups:
         tables.append(_by_group(board))
-    return Section(board.title, tables, [*_legend(board), *_problems(board)])
+    return Section(board.title, tables, [*_legend(board), *_problems(board)], verdict=board_verdict(board))
 
 
 def with_interval(estimate: Estimate) -> str:
@@ -72,8 +74,11 @@ def _ranking(board: Board) -> Table:
     others = [metric for metric in dict.fromkeys(shown) if metric != primary]
     lines = [
         {
-            "method": _marked_name(row) + (" *" if row.name in (board.tied or ()) else ""),
+            "method": _marked_name(row) + (" *" if _is_starred(board, row) else ""),
             f"{primary} (95%)": with_interval(row.estimates[primary]),
+            "seeds": _seeds(row),
+            "beats chance": _YES_OR_NO[row.beats_chance if row.chance else None],
+            "beats control": _YES_OR_NO[board.beats_control(row)],
             **{m: f"{row.estimates[m].value:.3f}" if m in row.estimates else "" for m in others},
             "trials": str(row.entry.trials) if row.cells else "",
             "tune s": _seconds(row, "tune_s") if row.entry.trials else "",
@@ -93,8 +98,28 @@ def _ranking(board: Board) -> Table:
     return Table(
         header,
         [[line.get(name, "") for name in header] for line in lines],
-        ("by", "tune s", *(m for m in reversed(others) if m != "f1"), "device", "trials", "checked"),
+        (
+            "by",
+            "tune s",
+            *(m for m in reversed(others) if m != "f1"),
+            "device",
+            "trials",
+            "checked",
+            "f1",
+            "run s",
+        ),
     )
+
+
+def _is_starred(board: Board, row: Row) -> bool:
+    return row.name in board.best.members and not board.nothing_beats_chance
+
+
+def _seeds(row: Row) -> str:
+    spread = row.estimates[row.task.primary_metric].seed_spread
+    if spread is not None:
+        return f"{len(row.results)} (sd {spread:.3f})"
+    return "any" if row.is_deterministic else "1"
 
 
 def _by_group(board: Board) -> Table:
@@ -111,10 +136,13 @@ def _legend(board: Board) -> list[str]:
     if not board.rows:
         return []
     groups = board.rows[0].scorer.group_count
-    if board.tied is None:
-        notes = [f"With only {groups} groups these are t intervals, and no winner is declared."]
-    else:
-        notes = [f"* is the best, or statistically tied with it (paired bootstrap of {groups} groups)."]
+    notes = [f"Intervals resample the {groups:,} groups."]
+    if not board.nothing_beats_chance:
+        notes[0] += " * marks the best set, which holds the truly best method 95 times in 100."
+    if board.cheap_control:
+        notes[0] += f" The control to beat is {board.cheap_control.name}."
+    if any(_seeds(row) == "1" for row in board.rows):
+        notes.append("With one seed, an interval leaves out how a method varies from seed to seed.")
     if cells := [cell for row in board.rows for cell in row.cells]:
         counts = sorted({cell.threads for cell in cells})
         threads = "one thread" if counts == [1] else f"{' or '.join(map(str, counts))} threads"

@@ -53,6 +53,11 @@ def find(kind: type[S], reference: Reference, near: Path | None = None) -> S:
     raise InputError(f"Unknown {kind.noun} '{reference}'. {suggestion(str(reference), paths)}")
 
 
+def name_of(kind: type[Spec], reference: Reference) -> str:
+    """Return the name under which results are stored for `reference`, which is that name or a TOML file."""
+    return find(kind, reference).name if Path(reference).suffix.lower() == ".toml" else str(reference)
+
+
 def find_any(reference: Reference) -> Spec:
     """A task, method or experiment, whichever `reference` names."""
     if is_path(reference):

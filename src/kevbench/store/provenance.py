@@ -20,7 +20,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _SITES = tuple(Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages()))
 _LIBRARIES = (*_SITES, Path(sysconfig.get_path("stdlib")).resolve())
 
-_ALWAYS_USED = ("numpy", "pandas", "pyarrow", "scikit-learn", "optuna")
+_ALWAYS_USED = ("numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "optuna")
 # These come with one build of torch and not with another, and follow from its version.
 _GPU_RUNTIMES = ("nvidia", "cuda", "triton")
 _files_read: set[str] = set()

@@ -30,12 +30,20 @@ class Trial(Record):
     parameters: dict[str, Any]
     score: float | None = None
     """The task's primary metric on the inner folds; for a pruned trial, when it was stopped."""
+    is_loss: bool = False
+    """Whether a lower score is better."""
     error: str | None = None
     seconds: float
     asked: str = ""
     """A digest of the parameters that the sampler drew."""
     steps: dict[int, float] = Field(default_factory=dict)
     """What it told the pruner, so that a resumed study prunes as the first would have."""
+
+    @property
+    def merit(self) -> float:
+        """The score of a trial that has one, signed so that more is better."""
+        assert self.score is not None
+        return -self.score if self.is_loss else self.score
 
 
 class Code(Record):

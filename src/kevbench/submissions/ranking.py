@@ -1,12 +1,11 @@
-"""The public leaderboard: each track's boards, mean ranks and published figures."""
+"""The public leaderboard: each track's boards, standings and published figures."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from kevbench.errors import InputError
+from kevbench.reporting.across_tasks import standing_sections
 from kevbench.reporting.boards import Board
 from kevbench.reporting.leaderboard import Leaderboard
 from kevbench.reporting.sections import Section, Table, best_list_sections, section
@@ -20,6 +19,8 @@ _PREFACE = (
     "honest training, since the labels are public. 'rerun' means that the entry was also trained again.",
     "'paper's' marks a method of the track's paper. 'developed on this task' marks one whose design has seen "
     "this data, so its score may be optimistic. Times are as submitted.",
+    "Under 'seeds', 'any' marks a method that gives the same result with every seed. docs/protocol.md "
+    "explains the best set and the tests against chance and the control.",
 )
 
 
@@ -39,6 +40,7 @@ def public_leaderboard(boards: list[Board]) -> Leaderboard:
     )
     main = [b for b in boards if not b.variant.changed or b.variant in variants_of("standard")]
     layout = [Section("How to read it", [], list(_PREFACE))]
+    layout += standing_sections([board for board in main if not board.task.simulated])
     for track in dict.fromkeys(board.task.track for board in main):
         layout += _track_sections(track, [board for board in main if board.task.track == track])
     if others := [board for board in boards if board not in main]:
@@ -57,24 +59,6 @@ def public_leaderboard(boards: list[Board]) -> Leaderboard:
 def _track_sections(track: str, boards: list[Board]) -> Iterator[Section]:
     yield Section(f"Track: {track}", [], [])
     yield from (replace(section(board), level=3) for board in boards if not board.task.simulated)
-    tasks = [
-        name
-        for name in dict.fromkeys(variant.task for variant in variants_of("standard"))
-        if official_tasks()[name].track == track and not official_tasks()[name].simulated
-    ]
-    merits = {
-        board.task.name: {
-            (row.entry.method, row.results[0].submission): round(row.merit, 9) for row in board.rows
-        }
-        for board in boards
-    }
-    ranks = pd.DataFrame(merits).reindex(columns=tasks).dropna().rank(ascending=False).mean(axis=1)
-    if len(ranks):
-        rows = [
-            [*names, f"{rank:.2f}"] for names, rank in ranks.sort_index().sort_values(kind="stable").items()
-        ]
-        note = f"Among the entries that have all of {', '.join(tasks)}. A rank ignores the intervals."
-        yield Section(f"Mean rank in {track}", [Table(["method", "by", "mean rank"], rows)], [note], level=3)
     published = [each for task in official_tasks().values() if task.track == track for each in task.published]
     if published:
         table = Table(

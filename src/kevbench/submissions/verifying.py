@@ -57,6 +57,7 @@ def verified(folders: Sequence[Path], train_again: bool = False, tasks: Sequence
     """
     outcome = Verification()
     by_variant = _entries_by_variant(folders, outcome.rejected)
+    owners = {(folder.name, entry.method) for listed in by_variant.values() for folder, entry in listed}
     for variant in sorted(by_variant, key=str):
         if tasks and variant.task not in tasks:
             continue
@@ -76,7 +77,7 @@ def verified(folders: Sequence[Path], train_again: bool = False, tasks: Sequence
             outcome.passed.append(f"{name}: {metric} {result.scorer.overall[metric]:.4f}, {how}")
             results.append(replace(result, checked="rerun") if was_rerun else result)
         if results:
-            outcome.boards.append(Board(variant, results[0].task, ranked(_rows(results))))
+            outcome.boards.append(Board(variant, results[0].task, ranked(_rows(results, owners))))
     return outcome
 
 
@@ -111,13 +112,15 @@ def _check_siblings(entry: SubmittedEntry, siblings: list[SubmittedEntry]) -> No
             raise InputError("its seeds have different specs or budgets.")
 
 
-def _rows(results: list[Result]) -> list[Row]:
+def _rows(results: list[Result], owners: set[tuple[str, str]]) -> list[Row]:
+    """A name stands for one method on every board, so two submissions share only a built-in's."""
     seeds: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
         seeds[result.submission, result.entry.method].append(result)
     rows = []
     for (submission, method), own in seeds.items():
-        is_shared = any(other != submission and look_alike(name, method) for other, name in seeds)
+        rivals = seeds if method in builtin_methods() else owners
+        is_shared = any(other != submission and look_alike(name, method) for other, name in rivals)
         name = f"{submission}/{method}" if is_shared and submission != _BASELINES else method
         rows.append(Row(name, sorted(own, key=lambda result: result.entry.seed)))
     return rows

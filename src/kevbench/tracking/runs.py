@@ -149,12 +149,12 @@ def _write_artifacts(folder: Path, store: Store, result: Result, title: str) -> 
     if result.entry.trials:
         artifacts["trials.csv"] = pd.json_normalize(
             [
-                {"fold": fold, "trial": number, **trial.model_dump(exclude={"asked", "steps"})}
+                {"fold": fold, "trial": number, **trial.model_dump(exclude={"asked", "steps", "is_loss"})}
                 for fold, cell in enumerate(result.cells)
                 for number, trial in enumerate(cell.trials)
             ]
         )
-        artifacts["tuning.png"] = tuning_figure(result.cells, metric, metric in scorer.losses, title)
+        artifacts["tuning.png"] = tuning_figure(result.cells, metric, scorer.is_loss(metric), title)
     if any(cell.curves for cell in result.cells):
         artifacts["training.png"] = training_figure(result.cells, title)
     if explanations := [cell.explanation for cell in result.cells if cell.explanation]:

@@ -1,0 +1,203 @@
+"""What several boards say together: standings, and two methods side by side."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from kevbench.errors import InputError, error_context, suggestion
+from kevbench.evaluation.comparisons import Comparison, TaskResults, compare, compare_across
+from kevbench.evaluation.intervals import Estimate
+from kevbench.evaluation.standing import standing
+from kevbench.reporting.boards import Board, Row
+from kevbench.reporting.sections import Section, Table, with_interval
+from kevbench.reporting.verdicts import comparison_verdict, name_some, with_limits
+
+COMPARISON_COLUMNS = ["task", "settings", "metric", "a", "b", "difference", "low", "high", "p"]
+
+
+def standing_sections(boards: Sequence[Board]) -> Iterator[Section]:
+    """Yield a standing for the table tasks, the light-curve tasks, each track and the sealed tasks.
+
+    Each needs two tasks among `boards`, and two methods that have them all.
+    """
+    for origin, pool in _pools(boards).items():
+        titles: dict[tuple[Board, ...], list[str]] = {}
+        for title, members in _scopes(pool):
+            if len({board.task.name for board in members}) > 1:
+                titles.setdefault(tuple(members), []).append(title)
+        for scope, names in titles.items():
+            title = f"Standing across {' and '.join(names)}" + (
+                " (simulated)" if origin == "simulated" else ""
+            )
+            if part := _standing_section(title, scope):
+                yield part
+
+
+def comparison_table(boards: Sequence[Board], first: str, second: str, metric: str | None) -> pd.DataFrame:
+    """Return `first` less `second` on each of the `boards` that has both, and then across them.
+
+    Without a `metric`, each board's primary one is used.
+    """
+    known = {name for board in boards for row in board.rows for name in _names(row)}
+    for name in (first, second):
+        if name not in known:
+            raise InputError(f"No method '{name}' has a score there. {suggestion(name, known)}")
+    pairs = {}
+    for board in boards:
+        named = {name: row.uncertainty for name in (first, second) if (row := _find_row(board, name))}
+        if named.keys() == {first, second}:
+            pairs[board] = replace(
+                board.task_results, methods=named, metric=metric or board.task.primary_metric
+            )
+    if not pairs:
+        raise InputError(f"No task has scores for both '{first}' and '{second}'. Run them on the same task.")
+    # A metric may belong to some tracks only. If it belongs to none, comparing says so.
+    pairs = {board: pair for board, pair in pairs.items() if _has_metric(pair)} or pairs
+
+    def line(task: str, settings: str, metric: str, comparison: Comparison, note: str = "") -> list[object]:
+        difference = comparison.difference
+        numbers = [difference.value, difference.low, difference.high, comparison.p_value]
+        return [
+            task,
+            settings,
+            metric,
+            first,
+            second,
+            *numbers,
+            comparison_verdict(first, second, comparison) + note,
+        ]
+
+    lines = []
+    for board, pair in pairs.items():
+        with error_context(board.title):
+            comparison = compare(pair.methods[first], pair.methods[second], pair.metric)
+        lines.append(
+            line(
+                board.task.name,
+                board.variant.settings_text,
+                pair.metric,
+                comparison,
+                _notes(board, (first, second)),
+            )
+        )
+    for origin, pool in _pools(list(pairs)).items():
+        if len({board.task.name for board in pool}) > 1:
+            lines.append(
+                line(f"(all {origin})", "", *_pooled([pairs[board] for board in pool], first, second))
+            )
+    table = pd.DataFrame(lines, columns=[*COMPARISON_COLUMNS, "verdict"])
+    return table.astype(dict.fromkeys(COMPARISON_COLUMNS[-4:], float))
+
+
+def comparison_as_text(table: pd.DataFrame) -> Table:
+    """Return a `comparison_table` for people to read."""
+    lines = []
+    for line in table.itertuples():
+        is_bounded = pd.notna(line.p)
+        difference = Estimate(line.difference, *((line.low, line.high) if is_bounded else ()))
+        p_value = "" if not is_bounded else "<0.001" if line.p < 0.001 else f"{line.p:.3f}"
+        lines.append(
+            [
+                f"{line.task} {line.settings}".strip(),
+                line.metric,
+                with_limits(difference),
+                p_value,
+                line.verdict,
+            ]
+        )
+    heading = f"{table['a'].iloc[0]} less {table['b'].iloc[0]} (95%)"
+    return Table(["task", "metric", heading, "p", "verdict"], lines, is_prose=True)
+
+
+def _pools(boards: Sequence[Board]) -> dict[str, list[Board]]:
+    """Real and simulated tasks are never mixed, and a split that leaks on purpose is left out."""
+    honest = [board for board in boards if board.rows and board.variant == board.variant.without("split")]
+    return {
+        "real": [board for board in honest if not board.task.simulated],
+        "simulated": [board for board in honest if board.task.simulated],
+    }
+
+
+def _scopes(boards: Sequence[Board]) -> Iterator[tuple[str, list[Board]]]:
+    classified = [board for board in boards if board.task.kind == "classify"]
+    kinds = {
+        "table tasks": [board for board in classified if board.task.inputs == "rows"],
+        "light-curve tasks": [board for board in classified if board.task.inputs in ("windows", "curves")],
+    }
+    for name, members in kinds.items():
+        yield f"the {name}", members
+    yield "the sealed tasks", [board for board in classified if board.task.sealed]
+    for name, members in kinds.items():
+        yield f"the sealed {name}", [board for board in members if board.task.sealed]
+    for track in sorted({board.task.track for board in boards}):
+        on_track = [board for board in boards if board.task.track == track]
+        # No method both classifies and clusters.
+        for kind in (kinds_on_track := sorted({board.task.kind for board in on_track})):
+            title = f"the {track} track" + (f"'s tasks to {kind}" if len(kinds_on_track) > 1 else "")
+            yield title, [board for board in on_track if board.task.kind == kind]
+
+
+def _standing_section(title: str, boards: Sequence[Board]) -> Section | None:
+    found = standing([board.task_results for board in boards])
+    if not found.shares:
+        return None
+    lines = [
+        [name + (" *" if name in found.leaders else ""), with_interval(share)]
+        for name, share in found.shares.items()
+    ]
+    sources = (
+        "groups, seeds and the choice of tasks"
+        if found.resamples_tasks
+        else "groups and seeds on these tasks"
+    )
+    tasks = ", ".join(str(board.variant) for board in boards)
+    notes = [
+        f"The share of the other methods that each outscores, averaged over {tasks}.",
+        f"Tasks that share their objects count once, which leaves {found.families}. The intervals allow for "
+        f"{sources}. * marks the first and those that cannot be told from it.",
+    ]
+    if found.incomplete:
+        notes.append(f"Not ranked, since they lack a task: {', '.join(found.incomplete)}.")
+    outcome = (
+        "leads across these tasks" if len(found.leaders) == 1 else "cannot be told apart across these tasks"
+    )
+    table = Table(["method", "rivals outscored (95%)"], lines)
+    return Section(title, [table], notes, verdict=f"{name_some(found.leaders)} {outcome}.")
+
+
+def _names(row: Row) -> list[str]:
+    submission = row.results[0].submission
+    return [row.name, *([f"{submission}/{row.entry.method}"] if submission else [])]
+
+
+def _find_row(board: Board, name: str) -> Row | None:
+    return next((row for row in board.rows if name in _names(row)), None)
+
+
+def _has_metric(pair: TaskResults) -> bool:
+    return all(pair.metric in method.overall for method in pair.methods.values())
+
+
+def _notes(board: Board, names: Sequence[str]) -> str:
+    rows = [row for name in names if (row := _find_row(board, name))]
+    notes = ["simulated" if board.task.simulated else "", board.task.caveat]
+    notes.append("nothing beats chance" if board.nothing_beats_chance else "")
+    notes += [
+        f"{row.name} has one seed" for row in rows if len(row.results) == 1 and not row.is_deterministic
+    ]
+    return f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
+
+
+def _pooled(pairs: Sequence[TaskResults], first: str, second: str) -> tuple[str, Comparison]:
+    """The name of what is compared across tasks, and the comparison."""
+    lead = compare_across(pairs, first, second)
+    metrics = {pair.metric for pair in pairs}
+    if len(metrics) > 1:
+        return "primary metrics", lead
+    (metric,) = metrics
+    method = pairs[0].methods[first]
+    name = metric if method.range_of(metric) == (0, 1) else f"{metric}, relative"
+    return name, Comparison(-lead.value, lead.variance, is_loss=True) if method.scorer.is_loss(
+        metric
+    ) else lead

@@ -1,0 +1,84 @@
+"""What a board, a comparison or a standing shows, in one sentence."""
+
+from collections.abc import Sequence
+
+from kevbench.evaluation.comparisons import Comparison
+from kevbench.evaluation.intervals import Estimate
+from kevbench.reporting.boards import Board, Row
+
+_NUMBER_WORDS = ("none", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+
+
+def board_verdict(board: Board) -> str:
+    """Return who is best on `board`, by how much, and whether that is better than chance and the control."""
+    if not board.rows:
+        return ""
+    if board.nothing_beats_chance:
+        return "Nothing beats chance."
+    best = board.best
+    members = [row for row in board.rows if row.name in best.members]
+    metric = board.task.primary_metric
+    if best.lead is None:
+        return f"{members[0].name} is the only method{_against_baselines(board, members)}."
+    if len(members) == 1:
+        lead = f"leads by {with_limits(best.lead.lead)} in {metric} over {best.ranking[1]}"
+        return f"{members[0].name} {lead}{_against_baselines(board, members)}."
+    sentence = f"{name_some(best.members)} cannot be told apart{_against_baselines(board, members)}"
+    if best.detectable is None:
+        return f"{sentence}."
+    return f"{sentence}; this task can detect a difference of about {best.detectable:.2g} in {metric}."
+
+
+def comparison_verdict(first: str, second: str, comparison: Comparison) -> str:
+    """Return which of two named methods their `comparison` shows to be better, if either."""
+    if comparison.first_wins:
+        return f"{first} beats {second}"
+    if comparison.second_wins:
+        return f"{second} beats {first}"
+    if comparison.detectable is None:
+        return "too few groups to tell"
+    return f"cannot be told apart; a difference of about {comparison.detectable:.2g} would show"
+
+
+def name_some(names: Sequence[str]) -> str:
+    """Return two `names` in full, and more as the first and a count."""
+    return " and ".join(names) if len(names) <= 2 else f"{names[0]} and {_in_words(len(names) - 1)} others"
+
+
+def with_limits(estimate: Estimate) -> str:
+    """Return a difference as text, like `0.130 (0.070 to 0.190)`."""
+    if estimate.low is None or estimate.high is None:
+        return _number(estimate.value)
+    return f"{_number(estimate.value)} ({_number(estimate.low)} to {_number(estimate.high)})"
+
+
+def _number(value: float) -> str:
+    """A limit just above zero must not read as zero."""
+    return f"{value:.1g}" if 1e-12 < abs(value) < 0.001 else f"{value:z.3f}"
+
+
+def _against_baselines(board: Board, members: Sequence[Row]) -> str:
+    """Such as ", and all beat chance and the control brightness"."""
+    counts = {}
+    if any(row.chance for row in members):
+        counts["chance"] = sum(row.beats_chance for row in members)
+    control = board.cheap_control
+    if control is not None and control not in members:
+        counts[f"the control {control.name}"] = sum(bool(board.beats_control(row)) for row in members)
+    if len(set(counts.values())) == 1:
+        (count,) = set(counts.values())
+        counts = {(" and " if count else " or ").join(counts): count}
+    clauses = [f"{_who_beats(count, len(members))} {baseline}" for baseline, count in counts.items()]
+    return "".join(f", {'but' if place else 'and'} {clause}" for place, clause in enumerate(clauses))
+
+
+def _who_beats(count: int, total: int) -> str:
+    if total == 1:
+        return "beats" if count else "does not beat"
+    if count == total:
+        return "both beat" if total == 2 else "all beat"
+    return f"{_in_words(count)} of them {'beat' if count > 1 else 'beats'}"
+
+
+def _in_words(count: int) -> str:
+    return _NUMBER_WORDS[count] if count < len(_NUMBER_WORDS) else str(count)
