@@ -191,9 +191,9 @@ def test_different_estimators_of_one_class_keep_rows_of_their_own(toys):
     assert [spec.name for spec in split_methods(pipelines())[1]] == ["Pipeline", "Pipeline-2"]
     for pipeline in (*pipelines(), pipelines()[0]):
         kevbench.run(tasks="objects.toml", methods=pipeline, out="out")
-    accuracy = values("out", "accuracy")
-    assert set(accuracy) == {"Pipeline", "Pipeline-2", "majority"}
-    assert accuracy["Pipeline"] != accuracy["Pipeline-2"]
+    losses = values("out", "log_loss")
+    assert set(losses) == {"Pipeline", "Pipeline-2", "majority"}
+    assert losses["Pipeline"] != losses["Pipeline-2"]
 
 
 def test_an_entry_that_cannot_be_scored_fails_alone(toys):

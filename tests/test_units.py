@@ -83,7 +83,7 @@ def test_only_a_users_tree_that_would_be_blind_is_stopped(estimator, is_blind, u
     factory.check_units(table)
     assert factory.learner(factory.defaults).preprocessor is None, "it gets the values as given"
     if is_blind:
-        with pytest.raises(kevbench.InputError, match="blind to 'flux'.*preprocess"):
+        with pytest.raises(kevbench.InputError, match=r"blind to 'flux'.*preprocess"):
             factory.check_units(table.assign(flux=table["flux"] * unit))
     else:
         factory.check_units(table.assign(flux=table["flux"] * unit))

@@ -77,7 +77,8 @@ def fit(
     --------
     >>> from sklearn.datasets import load_iris
     >>> iris = load_iris(as_frame=True).frame
-    >>> kevbench.fit(data=iris, label="target", group="none", method="logistic", trials=0, out="model").classes
+    >>> card = kevbench.fit(data=iris, label="target", group="none", method="logistic", trials=0, out="model")
+    >>> card.classes
     ['0', '1', '2']
     """
     # Imported late, so that `predict` does not wait for what only training needs.

@@ -57,7 +57,8 @@ def export(
     spec = find(TaskSpec, task)
     data = TaskData(spec, spec.resolve(settings or {}))
     known = data.samples.filter(["id", "group", "episode", "cluster_count", "fold", "label"])
-    table = known.join(pd.DataFrame(data.features).reset_index(drop=True), rsuffix="_feature")
+    features = pd.DataFrame(data.features).reset_index(drop=True)
+    table = known.join(features.rename(columns={name: f"{name}_feature" for name in known}))
     if destination:
         write_table(table, destination)
         if isinstance(data.inputs, Windows):

@@ -151,8 +151,8 @@ def _optional_columns(estimator: ClustererProtocol, clusters: IndexArray) -> Col
         columns["statistic"] = _by_sample(estimator.cluster_scores_, clusters, float, "cluster_scores_")
         if not np.isfinite(columns["statistic"][clusters >= 0]).all():
             raise BadOutputError("cluster_scores_ holds NaN or infinity.")
-    if hasattr(estimator, "probabilities_"):
-        table = pd.DataFrame(estimator.probabilities_)
+    # HDBSCAN has an array of this name, which means something else.
+    if isinstance(table := getattr(estimator, "probabilities_", None), pd.DataFrame):
         values = _checked_probabilities(table, (len(clusters), table.shape[1]), "probabilities_")
         columns |= {f"p_{name}": column for name, column in zip(table.columns, values.T, strict=True)}
     return columns
