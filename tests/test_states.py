@@ -39,13 +39,15 @@ def predict(models, tmp_path):
     return call
 
 
-def maxi_curve(table, starts):
+def maxi_curve(table, starts, absorption=1):
     """The outburst in MAXI's layout, repeated among days of noise."""
     days = pd.DataFrame({"mjd": np.arange(57900, 58600) + 0.5})
     bands = np.random.default_rng(1).normal(0, 0.004, (len(days), 3))
     for start in starts:
         soft = table["flux"] / (1 + table["hardness"])
-        bands[start - 57900 :][: len(table), :2] += np.column_stack([soft, soft * table["hardness"]])
+        medium = soft * table["hardness"]
+        hard = medium * 0.45 * table["hardness"]
+        bands[start - 57900 :][: len(table)] += 5 * np.column_stack([soft / absorption, medium, hard])
     for number, flux in enumerate([bands.sum(axis=1), *bands.T]):
         days[f"flux{number}"], days[f"error{number}"] = flux, 0.004 if number else 0.007
     return days
@@ -57,7 +59,8 @@ def test_the_command_writes_states_dates_and_figures(cli, models, table, tmp_pat
     assert "MJD 58019.5 +- 0.5 (2017-09-23): hard-rise -> intermediate-rise" in printed
     assert printed.count("->") == 3
     written = pd.read_csv(tmp_path / "out.csv", dtype=str)
-    assert list(written) == ["mjd", "flux", "hardness", "obsid", "cluster", "label"]
+    assert list(written)[:6] == ["mjd", "flux", "hardness", "obsid", "cluster", "label"]
+    assert list(written.filter(regex="^p_").astype(float).idxmax(axis=1)) == [f"p_{name}" for name in STATES]
     assert (list(written["label"]), set(written["obsid"])) == (STATES, {"00123"})
     assert {path.name for path in tmp_path.glob("*.png")} == {"out-states.png", "out-elbow.png"}
 
@@ -68,16 +71,36 @@ def test_a_maxi_file_of_many_outbursts_gets_their_ranges(predict, table):
     ):
         predict(maxi_curve(table, [58000, 58400]), header=False)
     chosen = predict(maxi_curve(table, [58000, 58400]), header=False, mjd_start="58400", mjd_stop="58470")
-    assert list(chosen.table["label"]) == STATES
-    assert list(predict(maxi_curve(table, [58000]), header=False).table["label"]) == STATES
+    assert list(chosen.table["label"].fillna("")) == [""] * 500 + STATES + [""] * 130
+    assert list(predict(maxi_curve(table, [58000]), header=False).table["label"].dropna()) == STATES
     with pytest.raises(InputError, match="no outburst stands out"):
         predict(maxi_curve(table, []), header=False)
 
 
 def test_a_stretch_without_both_ends_of_the_hardness_scale(predict, table):
     only_soft = predict(maxi_curve(table, [58000]), header=False, mjd_start=58030, mjd_stop=58055)
-    assert set(only_soft.table["label"]) == {"soft"}
-    assert any("failed outburst" in note for note in predict(table[:20]).notes)
+    assert set(only_soft.table["label"].dropna()) == {"soft"}
+    absorbed = predict(maxi_curve(table[28:58], [58000], absorption=10), header=False)
+    assert absorbed.table["label"].value_counts().to_dict() == {"soft": 30}
+    for method in ("state-sequence", "kmeans"):
+        only_hard = predict(table[:20], method)
+        assert only_hard.table["label"].isna().all()
+        assert any("20 observations have a cluster but no name" in note for note in only_hard.notes)
+    in_percent = predict(table[:20].assign(RMS=30))
+    assert set(in_percent.table["label"].str[:4]) == {"hard"}
+
+
+def test_a_persistent_source_is_refused_and_a_long_outburst_is_not(predict, table):
+    slow = table.assign(mjd=58000 + 20 * table.index)
+    with pytest.raises(InputError, match=r"persistent source, and no outburst.*3\.8 years"):
+        predict(slow.assign(flux=slow["flux"] + 1))
+    assert list(predict(slow.assign(flux=slow["flux"] - 0.19)).table["label"]) == STATES
+
+
+def test_rows_keep_their_order_and_a_blank_one_its_place(predict, table):
+    given = table.reindex([*range(69, 9, -1), -1, *range(10)])
+    found = predict(given).table
+    assert list(found["label"].fillna("")) == [*STATES[:9:-1], "", *STATES[:10]]
 
 
 def test_a_method_without_names_gets_them_by_vote(predict, table):
@@ -93,11 +116,10 @@ def dates(spelling):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda table: table.sample(frac=1, random_state=0),
         lambda table: table.rename(columns={"mjd": "Time (MJD)", "flux": "RATE", "hardness": "HR"}),
         lambda table: table.assign(mjd=table["mjd"] + 2400000.5),
         lambda table: table.assign(photon_index=np.nan, disk_temperature=1.0, qpo="-", instrument="PCA"),
-        lambda table: table.assign(flux=1.0),
+        lambda table: table.assign(flux=table["flux"] * 1e-30),
         *map(dates, ["%Y-%m-%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%Y-%m-%dT%H:%M:%SZ"]),
     ],
 )
@@ -125,6 +147,9 @@ def test_repeated_dates_and_unusable_rows_are_all_kept(predict, table):
         (lambda table: table.assign(hardness=np.nan), {}, "'hardness' has no values"),
         (lambda table: table.assign(flux=-table["flux"]), {}, "no flux is above zero"),
         (lambda table: table.drop(columns="flux"), {}, "no column 'flux'"),
+        (lambda table: table.assign(rms=450), {}, "'rms' must be a fraction or a percentage.*450"),
+        (lambda table: table.assign(gamma=-1.7), {}, "'gamma' must be a positive index"),
+        (lambda table: table.assign(kT_in=800), {}, "'kT_in' must be in keV"),
         (lambda table: table.assign(qpo="maybe"), {}, "'maybe' in column 'qpo'"),
         (lambda table: table.assign(mjd=table["mjd"] * 1e4), {}, "is not an MJD"),
         (lambda table: dates("%d/%m/%Y")(table)[:8], {}, "day/month or month/day"),
@@ -155,6 +180,14 @@ def test_names_are_scored_without_matching():
     assert scores(["hard-decay", "intermediate-rise", "soft", "hard-rise"]) == (1, 0.5)
     assert scores(["intermediate-rise"] * 4) == (1, 0.25)
     assert scores(["intermediate-rise"] * 4, has_intermediate_labels=False) == (1, 0.75)
+
+
+def test_a_label_without_a_phase_takes_either_and_an_unnamed_day_is_wrong():
+    truth = pd.DataFrame({"label": ["hard", "hard", "intermediate", "soft"], "group": 0, "episode": 0})
+    names = ["hard-rise", "hard-decay", "hard-decay", None]
+    predictions = pd.DataFrame({"cluster": [0, 1, 1, 2], "label": names})
+    scores = StateScores(predictions, truth.assign(has_intermediate_labels=True))
+    assert scores.overall["named_accuracy"] == 0.5
 
 
 def test_the_elbow_and_the_variance_ratios():
@@ -204,3 +237,20 @@ def test_a_real_maxi_file_gives_the_published_transitions(mirror, models):
     spans = days.groupby("label")["mjd"].agg(["min", "max"])
     assert 58297 < spans.loc["hard-rise", "max"] < 58306
     assert 58383 < spans.loc["hard-decay", "min"] < 58400
+
+
+def test_real_files_of_an_absorbed_and_of_a_persistent_source(mirror, models):
+    folder = next(mirror.glob("tenoto/*/*/project/maxi/lc/data"))
+    dates = {"mjd_start": 57640, "mjd_stop": 57760}
+    absorbed = kevbench.predict(models["state-sequence"], next(folder.glob("J1634-473*")), settings=dates)
+    assert absorbed.table["label"].dropna().eq("soft").mean() > 0.9
+    with pytest.raises(InputError, match="persistent source"):
+        kevbench.predict(models["state-sequence"], next(folder.glob("J1619-156*")))
+
+
+def test_the_ten_outbursts_include_the_five_unchanged(mirror):
+    five = task_data("states-maxi")
+    ten = task_data("states-outbursts")
+    pd.testing.assert_frame_equal(ten.inputs.loc[five.inputs.index, five.inputs.columns], five.inputs)
+    assert (len(ten.folds), ten.samples["label"].count()) == (10, 1670)
+    assert set(ten.features) - set(five.features) == {"soft_colour", "high_energy_colour", "rms"}

@@ -1,8 +1,9 @@
-"""The cheapest path through a sequence of states, with a chosen number of them in use."""
+"""Decoding of a hidden Markov sequence: its cheapest path, and the probability of each state."""
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from kevbench.signal.arrays import FloatArray, IndexArray
 
@@ -10,7 +11,7 @@ from kevbench.signal.arrays import FloatArray, IndexArray
 def cheapest_path(
     costs: FloatArray, step_costs: FloatArray, steps: FloatArray, count: int | None
 ) -> IndexArray:
-    """The state at each time, by Viterbi's algorithm over pairs of a state and the set of states used so far.
+    """Return the state at each time, by Viterbi's algorithm over pairs of a state and the set used so far.
 
     Being in state s at time t costs `costs[t, s]`. Coming from state r adds `step_costs[t] * steps[r, s]`.
     The path uses exactly `count` different states, or as near to that as is possible; any number if None.
@@ -24,8 +25,35 @@ def cheapest_path(
     for time in reversed(range(len(costs))):
         path[time] = state
         previous, was_new = divmod(int(origins[time, used, state]), 2)
-        used, state = used ^ (was_new << state), previous
+        used ^= was_new << state
+        state = previous
     return path
+
+
+def state_probabilities(costs: FloatArray, step_costs: FloatArray, steps: FloatArray) -> FloatArray:
+    """Return the probability of each state (columns) at each time (rows), by the forward-backward algorithm.
+
+    Paths cost as in `cheapest_path`, and the probability of each is proportional to exp(-cost).
+    """
+    costs, step_costs, steps = (np.ascontiguousarray(array, float) for array in (costs, step_costs, steps))
+    before = _arrival_weights(costs, step_costs, steps)
+    # Going backwards, the step into a time is the one that left it.
+    after = _arrival_weights(costs[::-1].copy(), np.roll(step_costs[::-1], 1), steps.T.copy())[::-1]
+    return np.asarray(softmax(before - costs + after, axis=1))
+
+
+@numba.njit("(f8[:, ::1], f8[::1], f8[:, ::1])", cache=True)
+def _arrival_weights(costs: FloatArray, step_costs: FloatArray, steps: FloatArray) -> FloatArray:
+    """The log of the summed weight of all paths into each state at each time, before its own cost."""
+    times, states = costs.shape
+    weights = np.full((times, states), -np.inf)
+    weights[0] = 0.0
+    for time in range(1, times):
+        for state in range(states):
+            for previous in range(states):
+                cost = costs[time - 1, previous] + step_costs[time] * steps[previous, state]
+                weights[time, state] = np.logaddexp(weights[time, state], weights[time - 1, previous] - cost)
+    return weights
 
 
 @numba.njit("(f8[:, ::1], f8[::1], f8[:, ::1])", cache=True)
@@ -38,7 +66,8 @@ def _sweep(
     for state in range(states):
         totals[1 << state, state] = costs[0, state]
     for time in range(1, times):
-        before, totals = totals, np.full_like(totals, np.inf)
+        before = totals
+        totals = np.full_like(before, np.inf)
         for used in range(2**states):
             for previous in range(states):
                 if before[used, previous] == np.inf:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from kevbench.dataset import Prediction
-from kevbench.estimators.state_sequence import StateSequence
+from kevbench.estimators.state_sequence import UNNAMED, StateSequence
 from kevbench.io.tables.quantities import calendar_date
 from kevbench.specs.base import Settings
 from kevbench.tracks.states.diagnostics import elbow_curve, suggested_count, variance_ratios
@@ -17,7 +18,10 @@ _MOST_TRANSITIONS_LISTED = 40
 
 
 def present(path: Path, days: pd.DataFrame, predictions: pd.DataFrame, settings: Settings) -> Prediction:
-    """`days` are in order of time."""
+    """Return the predictions for one outburst, with names, a list of the transitions and two figures.
+
+    `days` are in order of time, and `predictions` has a row for each.
+    """
     notes = []
     table = features(days, settings)
     curve = elbow_curve(table)
@@ -27,23 +31,27 @@ def present(path: Path, days: pd.DataFrame, predictions: pd.DataFrame, settings:
             "Each cluster has the name that state-sequence gives to most of its days.",
             f"The elbow suggests {suggested_count(curve)} clusters. To choose, use --set states=N.",
         ]
-    states = predictions["label"].fillna("noise")
-    if not states.eq("soft").any():
+    is_clustered = predictions["cluster"] >= 0
+    is_unnamed = is_clustered & predictions["label"].isna()
+    if is_unnamed.any():
         notes.append(
-            "No soft state was found, as in a failed outburst. The hardest days are taken to be in the hard "
-            "state: if the data lack that state, these names are wrong."
+            f"{is_unnamed.sum()} observations have a cluster but no name. The hardness does not show a "
+            "transition from or to the hard state, so their state cannot be told from it. Add the outburst's "
+            "rise or decay, or a column of rms or photon_index."
         )
+    states = predictions["label"].astype(object).mask(is_unnamed, UNNAMED).where(is_clustered)
     figures = {
-        "states": states_figure({path.name: days.assign(state=states)}, "Accretion states"),
+        "states": states_figure({path.name: days.assign(state=states.fillna("noise"))}, "Accretion states"),
         "elbow": guides_figure({path.name: (curve, variance_ratios(table))}, "Guides to clustering"),
     }
-    return Prediction(predictions, [*notes, *_transitions(days["mjd"], predictions["label"])], figures)
+    return Prediction(predictions, [*notes, *_transitions(days["mjd"], states)], figures)
 
 
 def _names_by_vote(days: pd.DataFrame, clusters: pd.Series) -> pd.Series:
-    sequence = StateSequence().fit(days)
-    names = pd.Series(sequence.cluster_names_)[sequence.labels_].reset_index(drop=True)
-    return names.groupby(clusters).transform(lambda votes: votes.mode()[0]).where(clusters >= 0)
+    sequence = StateSequence(probability=False).fit(days)
+    names = pd.Series(np.array(sequence.cluster_names_, object)[sequence.labels_], dtype="str")
+    winners = names.groupby(clusters).agg(lambda votes: votes.value_counts(dropna=False).idxmax())
+    return clusters.map(winners).astype("str").where(clusters >= 0)
 
 
 def _transitions(mjd: pd.Series, labels: pd.Series) -> Iterator[str]:
@@ -56,7 +64,8 @@ def _transitions(mjd: pd.Series, labels: pd.Series) -> Iterator[str]:
     first = days.iloc[0]
     yield f"MJD {first['mjd']:.1f} ({calendar_date(first['mjd'])}): first seen, {first['state']}"
     for change in changes[:_MOST_TRANSITIONS_LISTED].itertuples():
-        middle, reach = (change.mjd + change.mjd_before) / 2, (change.mjd - change.mjd_before) / 2
+        middle = (change.mjd + change.mjd_before) / 2
+        reach = (change.mjd - change.mjd_before) / 2
         when = f"MJD {middle:.1f} +- {reach:.1f} ({calendar_date(middle)})"
         yield f"{when}: {change.state_before} -> {change.state}"
     if len(changes) > _MOST_TRANSITIONS_LISTED:

@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import pandas as pd
 from pydantic import Field
 
@@ -13,14 +12,12 @@ from kevbench.errors import InputError
 from kevbench.estimators.state_sequence import MIN_OBSERVATIONS
 from kevbench.io.tables.columns import find_any_column, name_key, normalised, numbers, placeholders
 from kevbench.io.tables.files import read_table
-from kevbench.io.tables.quantities import calendar_date, to_mjd
+from kevbench.io.tables.quantities import calendar_date, stated_unit, to_mjd
 from kevbench.specs.base import Settings
 from kevbench.tracks.states.maxi import MAXI_COLUMNS, maxi_detections
-from kevbench.tracks.states.outbursts import outburst_ranges
+from kevbench.tracks.states.outbursts import is_persistent, outburst_ranges
 
 MAX_OBSERVATIONS = 200_000
-# A hard state is harder than the Crab, which is about 0.7 in MAXI's bands. Absorption only raises that.
-_LEAST_HARD_STATE_IN_MAXI = 0.6
 _NEEDED = ("mjd", "flux", "hardness")
 _SPELLINGS = {
     "mjd": ("mjd", "mjd_obs", "jd", "date", "date_obs", "time"),
@@ -28,12 +25,25 @@ _SPELLINGS = {
     "hardness": ("hardness", "hardness_ratio", "hr"),
     "photon_index": ("photon_index", "gamma"),
     "disk_temperature": ("disk_temperature", "disc_temperature", "kt_in", "t_in"),
+    "rms": ("rms", "fractional_rms", "frac_rms", "total_rms"),
+    "high_energy_colour": ("high_energy_colour", "high_energy_color"),
     "qpo": ("qpo", "qpo_type"),
     "instrument": ("instrument",),
 }
-_SPELLINGS["hardness_err"] = tuple(
-    form.format(name) for name in _SPELLINGS["hardness"] for form in ("{}_err", "{}_error", "e_{}", "err_{}")
-)
+_SPELLINGS |= {
+    f"{name}_err": tuple(
+        form.format(spelling)
+        for spelling in _SPELLINGS[name]
+        for form in ("{}_err", "{}_error", "e_{}", "err_{}")
+    )
+    for name in ("hardness", "photon_index", "disk_temperature", "rms", "high_energy_colour")
+}
+# These are compared with fixed values, so a column in other units would give wrong names.
+_USUAL_MEDIANS = {
+    "rms": (0, 1, "a fraction or a percentage"),
+    "photon_index": (0.5, 6, "a positive index, such as 1.7"),
+    "disk_temperature": (0, 10, "in keV"),
+}
 _QPO_TYPES = {"a": "A", "b": "B", "c": "C", "no": "none", "noqpo": "none"}
 
 
@@ -45,34 +55,48 @@ def read(
     mjd_stop: float = math.inf,
     states: Annotated[int, Field(ge=1)] | None = None,
 ) -> FileSamples:
+    """Read one outburst for `predict`.
+
+    Parameters
+    ----------
+    path : Path
+        A standard MAXI light curve, or a table with a date, a flux and a hardness.
+    settings : Settings
+        The task's settings, which do not matter here.
+    mjd_start, mjd_stop : float
+        The outburst's dates. Without them the file must hold just one outburst.
+    states : int or None
+        How many states it has, if that is known.
+
+    Returns
+    -------
+    FileSamples
+        The usable observations in order of time, and every row of the file in its own order.
+    """
     if not mjd_start < mjd_stop:
         raise InputError(f"mjd_start must be before mjd_stop, but they are {mjd_start:g} and {mjd_stop:g}.")
-    table = read_table(path, [name for names in _SPELLINGS.values() for name in names], may_lack_header=True)
+    expected = [name for names in _SPELLINGS.values() for name in names]
+    table = read_table(path, expected, may_lack_header=True, keep_blank_rows=True)
     is_maxi = _is_maxi(table)
-    days, notes = (_maxi_days(table), []) if is_maxi else _observations(table)
+    notes: list[str] = []
+    days = _maxi_days(table) if is_maxi else _observations(table, notes)
     is_usable = days[list(_NEEDED)].notna().all(axis=1) & (days["flux"] > 0)
     if math.isinf(mjd_start) and math.isinf(mjd_stop):
         mjd_start, mjd_stop = _only_outburst(days, is_usable, is_maxi, notes)
     outside = (days["mjd"] < mjd_start) | (days["mjd"] >= mjd_stop)
-    if outside.all():
-        first, last = days["mjd"].min(), days["mjd"].max()
-        raise InputError(f"no observation lies in that range. The file runs from MJD {first:g} to {last:g}.")
+    if (outside | days["mjd"].isna()).all():
+        dates = f"{days['mjd'].min():g} to {days['mjd'].max():g}"
+        raise InputError(f"no observation lies in that range. The file runs from MJD {dates}.")
     if unusable := int((~is_usable & ~outside).sum()):
-        notes.append(
-            f"Left out {unusable} days without a 3 sigma detection or a hardness."
-            if is_maxi
-            else f"{unusable} rows have no state: they lack a date, a hardness or a positive flux."
-        )
-    # A user's own rows are all kept, so that the result can be laid beside the table.
-    kept = days[~outside & (is_usable | (not is_maxi))].sort_values("mjd", kind="stable")
-    inputs = kept[is_usable[kept.index]]
+        lack = "a 3 sigma detection or a hardness" if is_maxi else "a date, a hardness or a positive flux"
+        notes.append(f"{unusable} rows have no state: they lack {lack}.")
+    if outside.any():
+        notes.append(f"{outside.sum()} rows lie outside the outburst's dates, and have no state.")
+    inputs = days[is_usable & ~outside].sort_values("mjd", kind="stable")
     _check(inputs, states)
-    carried = kept if is_maxi else _with_mjd_first(table.loc[kept.index], kept["mjd"])
-    if is_maxi:
-        inputs = inputs.assign(least_hard_state=_LEAST_HARD_STATE_IN_MAXI)
-    return FileSamples(
-        inputs.reset_index(drop=True), carried, np.flatnonzero(is_usable[kept.index]), states, notes
-    )
+    passthrough = days if is_maxi else _with_mjd_first(table, days["mjd"])
+    rows = days.index.get_indexer(inputs.index)
+    return FileSamples(inputs.reset_index(drop=True), passthrough, rows, states, notes)
 
 
 def _is_maxi(table: pd.DataFrame) -> bool:
@@ -94,7 +118,7 @@ def _maxi_days(table: pd.DataFrame) -> pd.DataFrame:
     return maxi_detections(curve).reindex(curve.index).assign(mjd=curve["mjd"])
 
 
-def _observations(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def _observations(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     found = {
         name: c for name, names in _SPELLINGS.items() if (c := find_any_column(table, names)) is not None
     }
@@ -112,9 +136,23 @@ def _observations(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         raise InputError(f"the column '{needed[0]}' has no values.")
     if not (days["flux"] > 0).any():
         raise InputError("no flux is above zero. Give the flux or the count rate, not its logarithm.")
-    return days.drop(columns=empty), [
-        f"The column '{name}' has no values, and was not used." for name in empty
-    ]
+    notes += [f"The column '{name}' has no values, and was not used." for name in empty]
+    days = days.drop(columns=empty)
+    # Fits record a component that was not needed as zero.
+    for name in days.columns.intersection(["photon_index", "disk_temperature"]):
+        days[name] = days[name].mask(days[name] == 0)
+    if "rms" in days and (stated_unit(table, found["rms"].name) == "%" or days["rms"].median() > 1):
+        days[days.columns.intersection(["rms", "rms_err"])] /= 100
+        notes.append(f"Took the column '{found['rms'].name}' as a percentage.")
+    for name in days.columns.intersection(list(_USUAL_MEDIANS)):
+        low, high, meaning = _USUAL_MEDIANS[name]
+        median = days[name].median()
+        if median < low or median > high:
+            raise InputError(
+                f"the column '{found[name].name}' must be {meaning}, but its median is "
+                f"{values[found[name].name].median():g}. Convert it, or rename it so that it is not used."
+            )
+    return days
 
 
 def _qpo_types(column: pd.Series) -> pd.Series:
@@ -130,6 +168,8 @@ def _only_outburst(
     days: pd.DataFrame, is_usable: pd.Series, is_maxi: bool, notes: list[str]
 ) -> tuple[float, float]:
     ranges = outburst_ranges(days[days["mjd"].notna() & (is_usable | is_maxi)], is_usable)
+    for start, stop, _ in ranges:
+        _refuse_persistent(days[is_usable & days["mjd"].between(start, stop)])
     if len(ranges) > 1:
         lines = (
             f"\n  --set mjd_start={start} --set mjd_stop={stop}   "
@@ -147,12 +187,24 @@ def _only_outburst(
     return ranges[0].start, ranges[0].stop
 
 
+def _refuse_persistent(detections: pd.DataFrame) -> None:
+    if is_persistent(detections):
+        first, last = detections["mjd"].agg(["min", "max"])
+        raise InputError(
+            f"this is a persistent source, and no outburst: it is detected for {(last - first) / 365.25:.1f} "
+            f"years (MJD {first:.0f} to {last:.0f}) with no rise from quiescence. The states are those of "
+            "black-hole outbursts. If it is a black hole, choose under three years with --set mjd_start=... "
+            "--set mjd_stop=..."
+        )
+
+
 def _check(inputs: pd.DataFrame, states: int | None) -> None:
     if not MIN_OBSERVATIONS <= len(inputs) <= MAX_OBSERVATIONS:
         raise InputError(
             f"it has {len(inputs)} usable observations, and an outburst needs from {MIN_OBSERVATIONS} "
             f"to {MAX_OBSERVATIONS:,}."
         )
+    _refuse_persistent(inputs)
     if states is not None and states > len(inputs):
         raise InputError(f"{len(inputs)} observations are too few for {states} states.")
     for name in ("mjd", "hardness"):
