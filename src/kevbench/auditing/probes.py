@@ -25,7 +25,7 @@ def probes(table: pd.DataFrame, samples: pd.DataFrame) -> Iterator[Finding]:
     values = table.iloc[few.index].astype(float).rank().to_numpy()
     labels = pd.factorize(few["label"])[0]
     groups = pd.factorize(few["group"])[0]
-    task_folds = few["fold"].to_numpy() % _MOST_FOLDS
+    task_folds = np.where(few["fold"] < 0, -1, few["fold"] % _MOST_FOLDS)
     is_grouped = (samples.groupby("group")["fold"].nunique() == 1).all()
     grouped_folds = task_folds if is_grouped else assign_folds(few, "classify", _MOST_FOLDS, grouped=True)
     grouped = _balanced_accuracy(values, labels, grouped_folds)
@@ -48,8 +48,10 @@ def probes(table: pd.DataFrame, samples: pd.DataFrame) -> Iterator[Finding]:
 
 def _balanced_accuracy(values: FloatArray, labels: IndexArray, folds: IndexArray) -> float:
     is_right = np.zeros(len(labels))
-    for fold in np.unique(folds):
+    # Fold -1 is only trained on.
+    is_tested = folds >= 0
+    for fold in np.unique(folds[is_tested]):
         forest = ExtraTreesClassifier(_TREES, min_samples_leaf=2, class_weight="balanced", random_state=0)
         forest.fit(values[folds != fold], labels[folds != fold])
         is_right[folds == fold] = forest.predict(values[folds == fold]) == labels[folds == fold]
-    return float(pd.Series(is_right).groupby(labels).mean().mean())
+    return float(pd.Series(is_right[is_tested]).groupby(labels[is_tested]).mean().mean())

@@ -20,7 +20,11 @@ def suspect_labels(predictions: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFra
     p_given = probabilities[rows, given].copy()
     probabilities[rows, given] = -np.inf
     p_rival = probabilities.max(axis=1).clip(0)
-    is_untested = truth.groupby("label")["fold"].transform("nunique") == 1
+    if truth["fold"].nunique() > 1:
+        is_untested = truth.groupby("label")["fold"].transform("nunique") == 1
+    else:
+        # With one fixed split the training samples are not in `truth`, so only the model knows their classes.
+        is_untested = truth["label"].map(table.max() == 0)
     is_close = np.minimum(p_given, p_rival) >= _AMBIGUOUS_RATIO * np.maximum(p_given, p_rival)
     verdicts = np.select(
         [is_untested, is_close, p_rival > p_given], ["untested", "ambiguous", "probably wrong"], "fine"

@@ -58,6 +58,8 @@ def aligned(table: pd.DataFrame, data: TaskData) -> pd.DataFrame:
     ids = table["id"].astype("str")
     rows = pd.Index(data.tested_samples["id"]).get_indexer(ids)
     _refuse(ids[ids.duplicated()], "ids are repeated")
+    train_only = data.samples["id"][data.samples["fold"] < 0]
+    _refuse(ids[ids.isin(train_only)], "ids are only for training (fold -1) and must be left out")
     _refuse(ids[rows < 0], "ids are extra, and not the task's")
     # Tiles are so many that the unclustered ones may be left out.
     if data.task.inputs != "tiles":
