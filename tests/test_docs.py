@@ -20,9 +20,9 @@ def blocks(page, language):
 
 def test_a_new_task_leads_to_a_leaderboard(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, language in (("rings.py", "python"), ("rings.toml", "toml")):
-        (tmp_path / name).write_text(blocks("tasks.md", language)[0])
-    assert "majority (control)" in follow(cli, "tasks.md", 0)[0]
+    (tmp_path / "rings.py").write_text(blocks("tasks.md", "python")[0])
+    (tmp_path / "rings.toml").write_text(blocks("tasks.md", "toml")[1])
+    assert "majority (control)" in follow(cli, "tasks.md", 1)[0]
 
 
 def test_the_experiment_and_a_script_with_no_main_guard_run(cli, tmp_path, monkeypatch):
