@@ -37,7 +37,7 @@ def forward(settings: Settings, files: dict[str, Path], source: TableSource) -> 
 def pulsars(settings: Settings, files: dict[str, Path], source: TableSource) -> Dataset:
     """Return the sources of 4FGL-DR2, labelled by their spin period in the Third Pulsar Catalog."""
     table = read_table(files["data"], source.features)
-    timed = read_table(files["pulsars"])
+    timed = read_table(files["pulsars"], ["PSRJ", "P0"])
     by_pulsar = table["ASSOC1"].str.removeprefix("PSR ").map(_periods_by(timed, "PSRJ"))
     # A pulsar's name changes when timing improves its position, but the LAT source keeps its own.
     by_source = table["Source_Name_4FGL"].map(_periods_by(timed, "FGLname"))
