@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 from conftest import ROOT
+from helpers import run_entries
 from rich.console import Console
 
 import kevbench
@@ -56,3 +57,17 @@ def test_a_narrow_terminal_loses_columns_and_not_its_rows():
         line for line in console.export_text().splitlines() if line.startswith("state-sequence (K given)")
     )
     assert line.count("(") == line.count(")") == 2
+
+
+def test_a_task_file_with_old_import_paths_still_builds():
+    assert "kevbench.tracks.own" in (FORMATS / "task-1-own-table/task.toml").read_text()
+    assert list(kevbench.export(FORMATS / "task-1-own-table/task.toml"))[3:] == ["label", "hardness"]
+
+
+def test_a_run_upgrades_an_old_store_and_keeps_every_score(tmp_path, toys):
+    folder = shutil.copytree(FORMATS / "results-1", tmp_path / "results")
+    before = kevbench.leaderboard(folder).scores
+    run_entries(folder, ["objects.toml"], ["majority"])
+    assert json.loads((folder / "store/store.json").read_text())["format"] == 2
+    after = kevbench.leaderboard(folder).scores.query("task != 'objects'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(after, before)

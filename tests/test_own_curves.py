@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import task_data, write_events
+from sklearn.naive_bayes import GaussianNB
 
 import kevbench
 from kevbench import InputError
 from kevbench.api.own_data import own_task
+from kevbench.specs.catalogue import find, split_methods
+from kevbench.specs.method import MethodSpec
 from kevbench.userdata import series
 
 OPTIONS = {"label": "class", "group": "none", "trials": 0}
@@ -104,3 +107,10 @@ def test_each_file_is_read_once(tmp_path, monkeypatch):
     )
     built(write_list(tmp_path))
     assert len(paths) == len(set(paths)) == 12
+
+
+def test_a_users_own_estimator_gets_the_rates_as_given(tmp_path):
+    data = built(write_list(tmp_path / "cgs", 1e-13))
+    (own,) = split_methods([GaussianNB()])[1]
+    assert 1e-12 < data.as_given_to(own).inputs.series.mean() < 1e-11
+    assert 10 < data.as_given_to(find(MethodSpec, "logistic")).inputs.series.mean() < 1000

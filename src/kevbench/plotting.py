@@ -11,12 +11,14 @@ _MOST_CLASSES_NAMED = 25
 
 
 def new_figure(title: str, width: float, height: float) -> Figure:
+    """Return an empty figure with this `title`, and this `width` and `height` in inches."""
     figure = Figure(figsize=(width, height), dpi=110, layout="constrained")
     figure.suptitle(plain(title), size=11)
     return figure
 
 
 def confusion_figure(counts: pd.DataFrame, title: str) -> Figure:
+    """Return a figure of the confusion matrix `counts`, shaded by the share of each true class."""
     side = matrix_side(counts)
     figure = new_figure(title, side + 1.2, side)
     axes = figure.subplots()
@@ -31,6 +33,7 @@ def confusion_figure(counts: pd.DataFrame, title: str) -> Figure:
 
 
 def matrix_side(matrix: pd.DataFrame) -> float:
+    """Return the side in inches that suits a drawing of `matrix`."""
     return min(12, 3.2 + 0.38 * len(matrix))
 
 
@@ -47,5 +50,5 @@ def draw_matrix(axes: Axes, shares: pd.DataFrame, texts: pd.DataFrame, meaning: 
 
 
 def plain(text: object) -> str:
-    """Keeps matplotlib from reading a name as mathematics."""
+    """Return `text` escaped, so that matplotlib does not read it as mathematics."""
     return str(text).replace("$", r"\$")

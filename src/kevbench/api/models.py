@@ -103,7 +103,7 @@ def fit(
         factory.check()
         task_data = TaskData(spec, spec.resolve(settings or {}))
         summarise_and_audit(task_data)
-        model = fit_model(task_data, factory, trials)
+        model = fit_model(task_data.as_given_to(chosen), factory, trials)
     save_model(model, folder)
     return model.card
 

@@ -19,6 +19,7 @@ class ProbabilityClassifier(ClassifierMixin, BaseEstimator):
     """A subclass has `predict_proba`, and predicts the most probable class."""
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Return the most probable class of each sample of `X`."""
         # Asked first, so that an unfitted estimator says so.
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])

@@ -17,12 +17,27 @@ _OWN_PARAMETERS = ("n_estimators", "balance", "warm_start", "random_state")
 
 
 class BoostedTrees(ProbabilityClassifier):
-    """Gradient-boosted trees. Parameters are XGBoost's, and also:
+    """Gradient-boosted trees, by XGBoost.
 
-    balance: samples are weighted by their class's frequency to the power of minus this; 1 evens the classes.
-    warm_start: a later `fit` adds rounds up to `n_estimators`, keeping the earlier ones.
+    Parameters
+    ----------
+    n_estimators, learning_rate, max_depth, min_child_weight : int or float
+        As in XGBoost.
+    subsample, colsample_bytree, reg_lambda, max_bin : int or float
+        As in XGBoost.
+    balance : float
+        Samples are weighted by their class's frequency to the power of minus this. 1 evens the classes.
+    device : {"cpu", "cuda"}
+        Where to train.
+    warm_start : bool
+        A later `fit` adds rounds up to `n_estimators`, and keeps the earlier ones.
+    random_state : int, optional
+        Seeds everything that is drawn at random.
 
-    After `fit`, `device_` is the device that trained: XGBoost falls back to the CPU with only a warning.
+    Attributes
+    ----------
+    device_ : str
+        The device that trained. XGBoost falls back to the CPU with only a warning.
     """
 
     def __init__(
@@ -54,6 +69,7 @@ class BoostedTrees(ProbabilityClassifier):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to the samples `X` and their classes `y`, and return the estimator."""
         X, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
         check_classification_targets(y)
         self.classes_, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
@@ -70,6 +86,7 @@ class BoostedTrees(ProbabilityClassifier):
         return self
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
+        """Return the probability of each of `classes_` for each sample of `X`."""
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
         given = np.asarray(self.booster_.predict(xgboost.DMatrix(X)), float)

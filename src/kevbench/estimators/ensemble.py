@@ -38,8 +38,14 @@ class PooledEnsemble(ProbabilityClassifier):
     Trees take missing values as they are; the others get the mean and a flag. One temperature, learnt on
     held-back groups, calibrates the pool before it is refitted to all samples.
 
-    balance: the probabilities are for class shares equal to the training shares to the power of 1 - balance.
-    n_trees, n_landmarks: the size of the tree ensembles and of the kernel approximations.
+    Parameters
+    ----------
+    balance : float
+        The probabilities are for class shares equal to the training shares to the power of 1 - balance.
+    n_trees, n_landmarks : int
+        The size of the tree ensembles, and of the kernel approximations.
+    random_state : int, optional
+        Seeds everything that is drawn at random.
     """
 
     def __init__(
@@ -55,6 +61,7 @@ class PooledEnsemble(ProbabilityClassifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit to the samples `X` and their classes `y`, holding back whole `groups`, and return self."""
         table, seed = self._table(X), int(check_random_state(self.random_state).randint(2**30))
         self.classes_, classes, counts = np.unique(np.asarray(y), return_inverse=True, return_counts=True)
         self.log_shares_, self.temperature_ = np.log(counts / counts.sum()), 1.0
@@ -66,6 +73,7 @@ class PooledEnsemble(ProbabilityClassifier):
         return self
 
     def predict_proba(self, X: Any) -> FloatArray:
+        """Return the probability of each of `classes_` for each sample of `X`."""
         check_is_fitted(self)
         logits = self._pooled(self._table(X)) / self.temperature_ - self.balance * self.log_shares_
         return np.asarray(softmax(logits, axis=1))

@@ -15,6 +15,17 @@ class KernelKMeans(ClusterMixin, BaseEstimator):
     """K-means in the feature space of the kernel exp(-gamma d^2).
 
     It is exact up to 400 samples. Beyond that, Nystroem's approximation keeps time and memory linear.
+
+    Parameters
+    ----------
+    n_clusters : int
+        The number of clusters.
+    gamma : float
+        The kernel's inverse squared width.
+    n_init : int
+        How many starts to take the best of.
+    random_state : int, optional
+        Seeds everything that is drawn at random.
     """
 
     def __init__(
@@ -26,6 +37,7 @@ class KernelKMeans(ClusterMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Cluster the samples `X` into `labels_`, and return the estimator. `y` is ignored."""
         points = validate_data(self, X)
         landmarks = min(len(points), _MOST_LANDMARKS)
         mapped = Nystroem(

@@ -41,6 +41,13 @@ class MultiScaleEnsemble(ProbabilityClassifier):
 
     The trees' share of the vote, and a temperature, are learnt on held-back groups. All classes count
     equally. Hardness is used if X has the bands that training had. X is as for `NetworkClassifier`.
+
+    Parameters
+    ----------
+    n_trees : int
+        The number of trees in each member.
+    random_state : int, optional
+        Seeds everything that is drawn at random.
     """
 
     def __init__(self, n_trees: int = 100, random_state: int | None = None) -> None:
@@ -48,6 +55,7 @@ class MultiScaleEnsemble(ProbabilityClassifier):
         self.random_state = random_state
 
     def fit(self, X: Windows | ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit to the samples `X` and their classes `y`, holding back whole `groups`, and return self."""
         windows, seed = Windows.of(X), int(check_random_state(self.random_state).randint(2**31 - 1))
         self.classes_, classes = np.unique(np.asarray(y), return_inverse=True)
         self.length_, self.bands_ = windows.length, len(windows.series)
@@ -73,6 +81,7 @@ class MultiScaleEnsemble(ProbabilityClassifier):
         return self
 
     def predict_proba(self, X: Windows | ArrayLike) -> FloatArray:
+        """Return the probability of each of `classes_` for each sample of `X`."""
         check_is_fitted(self)
         windows = Windows.of(X)
         if windows.length != self.length_:

@@ -34,6 +34,7 @@ class _ObliqueTrees(ProbabilityClassifier):
     }
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
+        """Return the probability of each of `classes_` for each sample of `X`."""
         check_is_fitted(self)
         columns = self._columns(
             validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=False)
@@ -102,16 +103,32 @@ class _ObliqueTrees(ProbabilityClassifier):
 class ObliqueTree(_ObliqueTrees):
     """A tree whose splits are hyperplanes. The defaults are those of the OC1 paper.
 
-    criterion: `twoing` or `gini`.
-    n_restarts: searches at each node. The first starts from the best axis-parallel split, the others at
-        random; 0 gives an ordinary tree.
-    n_jumps: random directions tried at each local best.
-    max_combined: a hyperplane uses only this many features, those that split best by themselves.
-    axis_bias: how many times better than the axis-parallel split a hyperplane must be.
-    prune_fraction: the share of samples held back to choose among the cost-complexity prunings.
-    ccp_alpha: prune at least what saves less than this share of errors for each leaf.
+    Parameters
+    ----------
+    criterion : {"twoing", "gini"}
+        How a split is judged.
+    n_restarts : int
+        Searches at each node. The first starts from the best axis-parallel split, and the others at
+        random. 0 gives an ordinary tree.
+    n_jumps : int
+        Random directions tried at each local best.
+    max_combined : int, optional
+        A hyperplane uses only this many features, those that split best by themselves.
+    axis_bias : float
+        How many times better than the axis-parallel split a hyperplane must be.
+    prune_fraction : float
+        The share of samples held back to choose among the cost-complexity prunings.
+    ccp_alpha : float
+        Prune at least what saves less than this share of errors for each leaf.
+    max_depth, min_weight_fraction_leaf, class_weight : optional
+        As in scikit-learn's trees.
+    random_state : int, optional
+        Seeds everything that is drawn at random.
 
-    After `fit`, `n_leaves_` is the size of the tree.
+    Attributes
+    ----------
+    n_leaves_ : int
+        The size of the tree.
     """
 
     def __init__(
@@ -141,6 +158,7 @@ class ObliqueTree(_ObliqueTrees):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to the samples `X` and their classes `y`, and return the estimator."""
         if not 0 <= self.prune_fraction < 1:
             raise ValueError(f"prune_fraction must be from 0 to below 1, not {self.prune_fraction!r}.")
         columns, classes, weights, search = self._prepare(X, y, 1.0)
@@ -170,10 +188,20 @@ class ObliqueTree(_ObliqueTrees):
 class ObliqueForest(_ObliqueTrees):
     """Unpruned oblique trees, each grown on a bootstrap sample, that vote with their probabilities.
 
-    max_features: the share of the features that each node may choose from.
-    warm_start: a later `fit` to the same data adds trees up to `n_estimators`.
-
-    The other parameters are those of `ObliqueTree`.
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees.
+    max_features : float
+        The share of the features that each node may choose from.
+    criterion, n_restarts, n_jumps, max_combined, axis_bias : optional
+        As in `ObliqueTree`.
+    max_depth, min_weight_fraction_leaf, class_weight : optional
+        As in scikit-learn's trees.
+    warm_start : bool
+        A later `fit` to the same data adds trees up to `n_estimators`.
+    random_state : int, optional
+        Seeds everything that is drawn at random.
     """
 
     def __init__(
@@ -205,6 +233,7 @@ class ObliqueForest(_ObliqueTrees):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to the samples `X` and their classes `y`, and return the estimator."""
         if not (0 < self.max_features <= 1 and self.n_estimators >= 1):
             raise ValueError(
                 f"Need 0 < max_features <= 1 <= n_estimators: got {self.max_features}, {self.n_estimators}."

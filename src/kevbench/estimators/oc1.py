@@ -24,6 +24,8 @@ _TIE = 1e-12
 
 
 class Search(NamedTuple):
+    """How hard to search for each split. `ObliqueTree` explains these."""
+
     twoing: bool
     restarts: int
     jumps: int
@@ -40,7 +42,7 @@ class Node(NamedTuple):
     classes: Ints
     weights: FloatArray
     totals: FloatArray
-    fold_overlap: FloatArray
+    crossings: FloatArray
     bins: Ints
     histogram: FloatArray
 
@@ -68,10 +70,10 @@ def _line_search(
     values: FloatArray, slopes: FloatArray, node: Node, search: Search, exact: bool
 ) -> tuple[float, float]:
     """The best step s, and its goodness, for the split `values + s * slopes > 0`."""
-    count, fold_overlap, bins, histogram = len(values), node.fold_overlap, node.bins, node.histogram
+    count, crossings, bins, histogram = len(values), node.crossings, node.bins, node.histogram
     for j in range(count):
-        fold_overlap[j] = -values[j] / slopes[j]
-    bits = fold_overlap.view(np.int64)
+        crossings[j] = -values[j] / slopes[j]
+    bits = crossings.view(np.int64)
     for j in range(count):
         size = min(max(((bits[j] >> _BIN_SHIFT) & 0x1FFF) - _FIRST_BIN, 0), _BINS_A_SIDE - 1)
         bins[j] = _BINS_A_SIDE + size if bits[j] >= 0 else _BINS_A_SIDE - 1 - size
@@ -109,14 +111,14 @@ def _line_search(
             bins[found] = j
             found += 1
     window = bins[:found]
-    window = window[np.argsort(fold_overlap[window])]
+    window = window[np.argsort(crossings[window])]
     best_step = best = 0.0
     for place in range(found - 1):
         j, following = window[place], window[place + 1]
         right[node.classes[j]] += math.copysign(node.weights[j], slopes[j])
         goodness = _goodness(right, node.totals, search)
-        if goodness > best and fold_overlap[following] - fold_overlap[j] > 1e-9:
-            best_step, best = (fold_overlap[j] + fold_overlap[following]) / 2, goodness
+        if goodness > best and crossings[following] - crossings[j] > 1e-9:
+            best_step, best = (crossings[j] + crossings[following]) / 2, goodness
     return best_step, best
 
 
@@ -251,6 +253,7 @@ def grow(
 
 @numba.njit("(f8[:, ::1], i8[::1], i8[:, ::1], f8[:, ::1])", cache=True)
 def leaves_of(columns: FloatArray, lefts: Ints, chosen: Ints, planes: FloatArray) -> Ints:
+    """Return the leaf that each sample of `columns` reaches in the tree of `lefts`, `chosen` and `planes`."""
     leaves = np.zeros(columns.shape[1], np.int64)
     for row in range(len(leaves)):
         node = 0

@@ -27,6 +27,7 @@ class _TileClusterer(ClusterMixin, BaseEstimator):
     single_tiles = False
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Cluster the tiles `X` into `labels_`, and return the estimator. `y` is ignored."""
         tiles = np.asarray(X, float)
         is_loud, self.labels_ = tiles[:, ENERGY] > self.threshold, np.full(len(tiles), -1)
         if is_loud.any():
@@ -44,7 +45,13 @@ class _TileClusterer(ClusterMixin, BaseEstimator):
 
 
 class LoudestTile(_TileClusterer):
-    """No clustering: a signal is as loud as its loudest tile."""
+    """No clustering: a signal is as loud as its loudest tile.
+
+    Parameters
+    ----------
+    threshold : float
+        The least normalised energy of a tile that is clustered.
+    """
 
     def __init__(self, threshold: float = _FAINTEST_SINGLE_TILE) -> None:
         self.threshold = threshold
@@ -54,7 +61,21 @@ class LoudestTile(_TileClusterer):
 
 
 class TileDbscan(_TileClusterer):
-    """`min_tiles` counts the tile itself. With 1, this is single linkage cut at the radius."""
+    """DBSCAN on tiles.
+
+    Parameters
+    ----------
+    threshold : float
+        The least normalised energy of a tile that is clustered.
+    radius : float
+        The greatest distance between neighbours.
+    min_tiles : int
+        How many neighbours make a core tile, counting itself. With 1, this is single linkage.
+    distance : {"paper", "omega"}
+        Khan and Chatterji's distance, or the Omega pipeline's.
+    single_tiles : bool
+        Whether a loud tile outside every cluster is a cluster by itself.
+    """
 
     def __init__(
         self,
@@ -76,7 +97,19 @@ class TileDbscan(_TileClusterer):
 
 
 class TileHdbscan(_TileClusterer):
-    """Sees the distances up to `radius`, and takes all others as far beyond it."""
+    """HDBSCAN on tiles.
+
+    Parameters
+    ----------
+    threshold : float
+        The least normalised energy of a tile that is clustered.
+    radius : float
+        Distances up to this are used, and all others count as far beyond it.
+    min_cluster_size, min_samples : int
+        As in the package hdbscan.
+    single_tiles : bool
+        Whether a loud tile outside every cluster is a cluster by itself.
+    """
 
     def __init__(
         self,
@@ -115,7 +148,19 @@ class TileHdbscan(_TileClusterer):
 
 
 class TileKMeans(_TileClusterer):
-    """K-means needs coordinates and not a distance, so it gets seconds and octaves."""
+    """K-means on tiles. It needs coordinates and not a distance, so it gets seconds and octaves.
+
+    Parameters
+    ----------
+    threshold : float
+        The least normalised energy of a tile that is clustered.
+    clusters_per_s : float
+        How many clusters to make for each second of data.
+    seconds_per_octave : float
+        How many seconds count as far as an octave.
+    random_state : int, optional
+        Seeds everything that is drawn at random.
+    """
 
     def __init__(
         self,
@@ -139,9 +184,18 @@ class TileKMeans(_TileClusterer):
 class TileTracks(ClusterMixin, BaseEstimator):
     """Links tiles into tracks that rise or fall in frequency, with no model of any source.
 
-    Every tile must pay its way, so noise gains nothing from a long track, and one loud tile is a track too.
-    Tracks that touch are one cluster, and `cluster_scores_` is the score of its best. A track's ends
-    are left out of its cluster if they gain less for their energy than `trim` times the whole.
+    Each tile adds its energy less a fixed cost, so noise gains nothing from a long track, and one loud tile
+    is a track too. Tracks that touch are one cluster, and `cluster_scores_` is the score of its best.
+
+    Parameters
+    ----------
+    tile_cost : float
+        What is taken from each tile's energy.
+    step_cost, slope_cost, q_cost : float
+        What a link pays for its length, its slope and its change of Q.
+    trim : float
+        A track's ends are left out of its cluster if they gain less for their energy than this times
+        the whole.
     """
 
     def __init__(
@@ -159,6 +213,7 @@ class TileTracks(ClusterMixin, BaseEstimator):
         self.trim = trim
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Cluster the tiles `X` into `labels_`, and return the estimator. `y` is ignored."""
         given = np.asarray(X, float)
         self.labels_, self.cluster_scores_ = np.full(len(given), -1), np.zeros(0)
         if not len(given):

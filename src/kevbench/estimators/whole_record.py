@@ -28,8 +28,16 @@ class WholeRecord(ProbabilityClassifier):
     Each class has its own covariance, because black holes spread widely around the neutron stars. If there
     are colours, half the vote goes to extra trees on points along the colour-intensity track.
 
-    X is rows of intensity and colours, or `Windows` of them, with each object's in order of time. `groups`
-    names the objects; without it, all of X is one. All of an object's samples get the same probabilities.
+    X is rows of intensity and colours, or `Windows` of them, with each object's in order of time.
+
+    Parameters
+    ----------
+    shrinkage : float
+        How far each class's covariance is drawn towards the identity.
+    n_trees : int
+        The number of extra trees.
+    random_state : int, optional
+        Seeds everything that is drawn at random.
     """
 
     def __init__(self, shrinkage: float = 0.1, n_trees: int = 200, random_state: int | None = None) -> None:
@@ -38,6 +46,7 @@ class WholeRecord(ProbabilityClassifier):
         self.random_state = random_state
 
     def fit(self, X: Windows | ArrayLike, y: ArrayLike, groups: ArrayLike) -> Self:
+        """Fit to the objects that `groups` marks in `X`, with the classes `y`, and return the estimator."""
         self.classes_, classes = np.unique(y, return_inverse=True)
         keys = pd.DataFrame({"group": np.asarray(groups), "label": classes})
         objects = keys.groupby(["group", "label"]).indices
@@ -62,6 +71,7 @@ class WholeRecord(ProbabilityClassifier):
         return self
 
     def predict_proba(self, X: Windows | ArrayLike, groups: ArrayLike | None = None) -> FloatArray:
+        """Return each sample's probabilities, which are its object's. Without `groups`, `X` is one object."""
         check_is_fitted(self)
         count = len(X) if isinstance(X, Windows) else np.shape(X)[0]
         codes = np.zeros(count, int) if groups is None else pd.factorize(np.asarray(groups))[0]

@@ -62,7 +62,7 @@ def execute_plan(plan: Plan, results: Path, executor: Executor, force: bool = Fa
     payloads: dict[str, TaskPayload] = {}
     waiting_jobs: dict[str, list[int]] = defaultdict(list)
     for number, job in enumerate(plan.jobs):
-        own = data[job.variant]
+        own = data[job.variant].as_given_to(job.method)
         for cell in _cells(job, own, executor):
             if not force and (stored := store.reusable_cell(cell.key)):
                 record(number, cell.fold, stored)
@@ -105,7 +105,7 @@ def _build_and_check(plan: Plan) -> dict[Variant, TaskData]:
             summarise_and_audit(data[job.variant])
         local_paths(job.method)
         factory = EstimatorFactory(job.method, job.task.track, job.seed, "cpu", 1, job.task.has_raw_units)
-        factory.check_units(data[job.variant].inputs_for(job.method))
+        factory.check_units(data[job.variant].as_given_to(job.method).inputs_for(job.method))
     return data
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path that takes the place of `path` once the block has succeeded."""
+    """Yield a temporary path, which takes the place of `path` once the block has succeeded."""
     if not path.parent.is_dir():
         path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -21,15 +21,17 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def remove_leftovers(folder: Path) -> None:
-    """Of writes that were killed. The caller makes sure that none is under way."""
+    """Delete what killed writes left under `folder`. The caller makes sure that none is under way."""
     for path in folder.rglob(".*.tmp"):
         path.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Write `content` to `path`, whole or not at all."""
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write `text` to `path` as UTF-8, whole or not at all."""
     write_bytes(path, text.encode())

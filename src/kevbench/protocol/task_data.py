@@ -57,6 +57,15 @@ class TaskData:
         """Changes with anything that a table method would see, or be scored against."""
         return digest_of([self.digest, digest_of_data(self.features)])
 
+    def as_given_to(self, method: MethodSpec) -> "TaskData":
+        """Return the data for `method`. A user's estimator may rely on units, so its curves keep theirs."""
+        is_rescaled = self.task.data is not None and self.settings.get("rescale")
+        return self._unscaled if is_rescaled and not method.is_built_in else self
+
+    @cached_property
+    def _unscaled(self) -> "TaskData":
+        return TaskData(self.task, self.settings | {"rescale": False})
+
     def inputs_for(self, method: MethodSpec) -> Inputs:
         """Return what `method` is given: the table of features, or the raw inputs of its kind."""
         if method.takes_features:

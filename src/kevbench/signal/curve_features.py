@@ -18,6 +18,7 @@ _TINY = 1e-9
 
 
 def brightness_quantiles(windows: Windows) -> pd.DataFrame:
+    """Return a row of quantiles of the summed rate for each of the `windows`."""
     quantiles = [np.percentile(batch.sum(axis=1), _PERCENTILES, axis=1).T for batch in windows.batches()]
     return pd.DataFrame(np.concatenate(quantiles), columns=[f"q{share}" for share in _PERCENTILES])
 

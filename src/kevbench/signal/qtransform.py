@@ -54,12 +54,15 @@ class Search:
 
     @property
     def step(self) -> float:
+        """The distance between neighbouring tiles that the mismatch allows."""
         return float(2 * np.sqrt(self.mismatch / 3))
 
     def planes(self) -> FloatArray:
+        """The Q of each plane of tiles."""
         return _centres(self.low_q, self.high_q, np.sqrt(2) * self.step)
 
     def check(self, rate: float) -> None:
+        """Refuse a search that strain of this sampling `rate` cannot support."""
         if not (0 < self.low_hz < self.high_hz and np.sqrt(11) <= self.low_q <= self.high_q):
             raise ValueError("the band and the range of Q must rise, from above 0 Hz and from Q = 3.32.")
         highest = rate / 2 / (1 + np.sqrt(11) / self.planes()[0])
@@ -91,6 +94,7 @@ class Energies(NamedTuple):
 
 @lru_cache(maxsize=32)
 def tiling(search: Search, duration_s: int) -> list[Batch]:
+    """Return the rows of tiles that `search` needs for a block of `duration_s`, in batches."""
     by_size = defaultdict(list)
     for q in search.planes():
         for exact in _centres(search.low_hz, search.high_hz, 2 * search.step / np.sqrt(2 + q * q)):

@@ -20,18 +20,22 @@ class Positions(NamedTuple):
     dec: FloatArray
 
     def take(self, rows: IndexArray) -> "Positions":
+        """Return the positions at these `rows`."""
         return Positions(self.ra[rows], self.dec[rows])
 
     @property
     def known(self) -> IndexArray:
+        """The rows that have both coordinates."""
         return np.flatnonzero(np.isfinite(self.ra) & np.isfinite(self.dec))
 
 
 def chord(angle_deg: float) -> float:
+    """Return the straight distance between two unit vectors that are `angle_deg` apart."""
     return float(2 * np.sin(np.radians(angle_deg) / 2))
 
 
 def unit_vectors(ra_deg: ArrayLike, dec_deg: ArrayLike) -> FloatArray:
+    """Return a row of x, y and z for each position."""
     ra, dec = np.radians(np.asarray(ra_deg, float)), np.radians(np.asarray(dec_deg, float))
     from_axis = np.cos(dec)
     return np.stack([from_axis * np.cos(ra), from_axis * np.sin(ra), np.sin(dec)]).T

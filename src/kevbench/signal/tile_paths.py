@@ -18,6 +18,8 @@ _LARGEST_LOSS = 10.0
 
 
 class Costs(NamedTuple):
+    """What a path pays for each tile, and for each link's length, slope and change of Q."""
+
     tile: float
     step: float
     slope: float

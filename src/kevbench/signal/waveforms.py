@@ -24,6 +24,7 @@ def inspiral(rate: int, random: np.random.Generator) -> FloatArray:
 
 
 def noise_burst(rate: int, random: np.random.Generator) -> FloatArray:
+    """Return a short burst of band-limited noise at this sampling `rate`, drawn from `random`."""
     low, width, size = random.uniform(70, 400), random.uniform(50, 200), int(rate * random.uniform(0.1, 0.5))
     frequencies = fft.rfftfreq(rate, 1 / rate)
     noise = fft.irfft(
@@ -33,6 +34,7 @@ def noise_burst(rate: int, random: np.random.Generator) -> FloatArray:
 
 
 def sine_gaussian(rate: int, random: np.random.Generator, qs: tuple[float, float] = (5, 40)) -> FloatArray:
+    """Return a sine-Gaussian at this sampling `rate`, with a Q between `qs`, drawn from `random`."""
     frequency = random.uniform(*_FREQUENCIES_HZ)
     width_s = random.uniform(*qs) / (2 * np.pi * frequency)
     times = np.arange(-int(3 * width_s * rate), int(3 * width_s * rate) + 1) / rate
@@ -42,6 +44,7 @@ def sine_gaussian(rate: int, random: np.random.Generator, qs: tuple[float, float
 
 
 def ringdown(rate: int, random: np.random.Generator) -> FloatArray:
+    """Return a damped sinusoid at this sampling `rate`, drawn from `random`."""
     frequency = random.uniform(*_FREQUENCIES_HZ)
     decay_s = random.uniform(3, 20) / (np.pi * frequency)
     times = np.arange(int(6 * decay_s * rate)) / rate

@@ -17,6 +17,8 @@ _VALUES_PER_BATCH = 2_000_000
 
 @dataclass(frozen=True)
 class Stretch:
+    """A part of a light curve with equal bins and no gap."""
+
     start_s: float
     bin_s: float
     rates: FloatArray
@@ -24,6 +26,7 @@ class Stretch:
 
     @property
     def duration_s(self) -> float:
+        """Its length in seconds."""
         return float(self.rates.shape[1] * self.bin_s)
 
     def rebinned(self, bin_s: float) -> "Stretch":
@@ -58,7 +61,19 @@ def stretches(starts: FloatArray, rates: FloatArray, bin_s: float) -> list[Stret
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Stands for an array of shape (windows, bands, length). Indexing it copies no values."""
+    """Windows of light curve, standing for an array of shape (windows, bands, length).
+
+    Indexing copies no values. `numpy.asarray` gives the array.
+
+    Parameters
+    ----------
+    series : array of shape (bands, bins)
+        The values of all the windows, which may overlap.
+    starts : array of int
+        Each window's first bin in `series`.
+    length : int
+        The number of bins in a window.
+    """
 
     series: Float32Array
     starts: IndexArray
@@ -66,6 +81,7 @@ class Windows:
 
     @classmethod
     def of(cls, given: "Windows | ArrayLike") -> "Windows":
+        """Return `given` as windows. It may be an array of shape (windows, [bands,] length)."""
         if isinstance(given, Windows):
             return given
         values = np.asarray(given, np.float32)
@@ -110,6 +126,7 @@ class Windows:
         return replace(self, series=self.series.sum(axis=0, keepdims=True))
 
     def batches(self) -> Iterator[Float32Array]:
+        """Yield the windows in order, as arrays of a few megabytes."""
         size = max(1, _VALUES_PER_BATCH // (self.length * len(self.series)))
         return (np.asarray(self[first : first + size]) for first in range(0, len(self), size))
 

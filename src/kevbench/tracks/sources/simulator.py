@@ -24,6 +24,7 @@ _POSITION_ERRORS_ARCSEC = (4, 14)
 
 
 def build(settings: Settings, files: dict[str, Path]) -> Dataset:
+    """Return simulated sources, drawn and observed as `settings` ask. No `files` are needed."""
     random = np.random.default_rng(2003)
     true = draw_sources(int(settings["sources"]), random)
     x_rays, optical = _x_rays(true, random), _optical(true, random)
