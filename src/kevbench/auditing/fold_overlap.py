@@ -1,16 +1,18 @@
 """Samples that belong together, and yet lie in different folds."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from kevbench.auditing.findings import Finding, option
 from kevbench.auditing.same_object import class_agreement, identical_rows
 from kevbench.dataset import LINK_PREFIX, POSITION, Inputs
 from kevbench.io.tables.names import one_spelling
-from kevbench.signal.arrays import BoolArray
+from kevbench.signal.arrays import BoolArray, IndexArray
 from kevbench.signal.curves import Curves
 from kevbench.signal.sky import chord, unit_vectors
 from kevbench.signal.windows import Windows
@@ -24,8 +26,13 @@ _FEWEST_CHANGES_IN_A_WINDOW = 10
 
 
 def duplicates(inputs: Inputs, samples: pd.DataFrame) -> Iterator[Finding]:
-    """Whether a row or window has a copy in another fold."""
-    sets = samples[COPIES] if COPIES in samples else pd.Series(identical_rows(_as_table(inputs)))
+    """Whether a row, window or curve has a copy in another fold."""
+    if COPIES in samples:
+        sets = samples[COPIES]
+    elif isinstance(inputs, Curves):
+        sets = pd.Series(identical_curves(inputs))
+    else:
+        sets = pd.Series(identical_rows(_as_table(inputs)))
     is_split = _crosses_folds(sets.where(sets >= 0), samples)
     if not is_split.any():
         yield Finding("pass", "duplicates", "no sample is repeated across folds.")
@@ -129,11 +136,9 @@ def _crosses_folds(values: pd.Series, samples: pd.DataFrame) -> BoolArray:
     return np.asarray((folds.transform("min") != folds.transform("max")) & (codes >= 0))
 
 
-def _as_table(inputs: Inputs) -> pd.DataFrame:
+def _as_table(inputs: pd.DataFrame | Windows | NDArray[Any]) -> pd.DataFrame:
     if isinstance(inputs, pd.DataFrame):
         return inputs
-    if isinstance(inputs, Curves):
-        return _curve_sums(inputs)
     if not isinstance(inputs, Windows):
         flat = pd.DataFrame(inputs.reshape(len(inputs), -1))
         return flat.astype("str") if inputs.dtype == object else flat
@@ -148,10 +153,10 @@ def _as_table(inputs: Inputs) -> pd.DataFrame:
     return pd.DataFrame(np.vstack(parts))
 
 
-def _curve_sums(curves: Curves) -> pd.DataFrame:
-    """A few weighted sums tell curves apart. They ignore the times, which a copy may count from elsewhere."""
-    weights = np.random.default_rng(0).normal(size=(3, curves.sizes.max()))
-    sums = np.array([(weights[:, : len(curve)] * curve.values).sum(axis=1) for curve in curves])
-    # The shortest curves and flat ones can be equal by chance.
-    varies = np.array([len(np.unique(curve.values)) > 2 for curve in curves])
-    return pd.DataFrame(np.where(varies[:, None], sums, np.nan))
+def identical_curves(curves: Curves) -> IndexArray:
+    """Return a number for each set of curves with the same values, whatever their times count from.
+
+    The shortest curves and flat ones can be equal by chance, and get -1.
+    """
+    keys = [curve.values.tobytes() if len(np.unique(curve.values)) > 2 else None for curve in curves]
+    return np.asarray(pd.factorize(np.array(keys, object))[0], np.intp)

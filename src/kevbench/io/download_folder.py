@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from filelock import FileLock
-from tqdm import tqdm
+from rich.console import Console
+from rich.progress import track
 
 from kevbench.errors import InputError
 from kevbench.io import download as single
@@ -88,7 +89,9 @@ def _fill_from_mirror(folder: Path, mirror: str, path: str, members: Sequence[st
     # One bar stands for the messages and bars of all the files.
     single.logger.setLevel(logging.WARNING)
     try:
-        for name in tqdm(members, unit="file", disable=not logger.isEnabledFor(logging.INFO)):
+        for name in track(
+            members, "", console=Console(stderr=True), disable=not logger.isEnabledFor(logging.INFO)
+        ):
             single.download(f"{url}/{quote(name)}", folder / name, lambda _: None)
     finally:
         single.logger.setLevel(level)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.fft import next_fast_len, rfft
 
 from kevbench.signal.arrays import FloatArray
 from kevbench.signal.curves import Curve, Curves, time_fractions
@@ -12,6 +13,10 @@ _BREAK_PLACES = 24
 _MOST_FITTED_POINTS = 256
 _LAG_BINS = 256
 _LAGS = (1, 4, 16, 64)
+_FEWEST_CYCLES = 3
+_MOST_CYCLES = 4096
+_BINS_PER_CYCLE = 8
+_OVERSAMPLING = 4
 # In dex. It keeps one very precise point from ruling a fit.
 _ERROR_FLOOR = 0.01
 _ERROR_OF_A_LIMIT = 0.3
@@ -48,6 +53,7 @@ def _features(curve: Curve, since_trigger: bool) -> dict[str, float]:
         **_distribution(curve, levels, errors),
         **_changes(places, levels, errors),
         **_broken_lines(*_thinned(places, levels, errors), span or 1.0),
+        **({} if since_trigger else _strongest_period(curve, places, levels, errors)),
     }
 
 
@@ -114,6 +120,28 @@ def _changes(places: FloatArray, levels: FloatArray, errors: FloatArray) -> dict
         "von_neumann": np.sum(np.diff(levels) ** 2) / len(levels) / (levels.var() + _ERROR_FLOOR**2),
         **{f"change_over_{lag}": np.std(even[lag:] - even[:-lag]) for lag in _LAGS},
     }
+
+
+def _strongest_period(
+    curve: Curve, places: FloatArray, levels: FloatArray, errors: FloatArray
+) -> dict[str, float]:
+    """The peak of a weighted periodogram, and the share of the variance that a sine of that period has."""
+    gaps = np.diff(np.unique(places))
+    # Uneven sampling reaches as far as the Nyquist frequency of its closer points.
+    most_cycles = round(min(0.5 / np.quantile(gaps, 0.1), _MOST_CYCLES)) if len(gaps) else 0
+    if most_cycles <= _FEWEST_CYCLES:
+        return {"period_power": 0.0, "log_period": 0.0}
+    weights = 1 / (errors**2 + levels.var())
+    weights /= weights.sum()
+    deviations = levels - weights @ levels
+    # Moving each point to the nearest of these fine bins lets an FFT do the sums.
+    bins = next_fast_len(_BINS_PER_CYCLE * most_cycles)
+    gridded = np.bincount(np.rint(places * bins).astype(int), weights * deviations)
+    first = _OVERSAMPLING * _FEWEST_CYCLES
+    amplitudes = rfft(gridded, _OVERSAMPLING * bins)[first : _OVERSAMPLING * most_cycles]
+    powers = 2 * abs(amplitudes) ** 2 / (weights @ deviations**2 + _ERROR_FLOOR**2)
+    cycles = (first + powers.round(8).argmax()) / _OVERSAMPLING
+    return {"period_power": powers.max(), "log_period": np.log10((curve.times[-1] - curve.times[0]) / cycles)}
 
 
 def _thinned(
