@@ -168,6 +168,18 @@ def test_each_format_is_named_and_gives_the_same_values(name, table, tmp_path):
     pd.testing.assert_frame_equal(found[list(table)], table)
 
 
+def test_empty_lines_after_an_mrt_table_are_not_rows(table, tmp_path):
+    Table.from_pandas(table).write(path := tmp_path / "a.mrt", format="ascii.mrt")
+    path.write_text(path.read_text() + "\n  \n")
+    assert len(read_table(path, keep_blank_rows=True)) == len(table)
+
+
+def test_a_spreadsheets_error_is_refused_by_its_row(tmp_path):
+    pd.DataFrame({"name": list("abc"), "flux": [1, "#DIV/0!", 2]}).to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(InputError, match="'#div/0!' in column 'flux', row 3"):
+        numbers(read_table(tmp_path / "a.xlsx"), ["flux"], any_gap_mark=True)
+
+
 @pytest.mark.parametrize("name", ["a.h5", "a.xlsx", "a.vot", "a.parquet", "a.fits", "a.csv.xz"])
 def test_a_damaged_file_is_refused_by_name(name, tmp_path):
     (tmp_path / name).write_bytes(b"PK\x03\x04\xff" * 9)
@@ -307,6 +319,7 @@ COLUMNS = {
     "lowest integer": (RANDOM.normal(0, 1, 80), [-32768] * 4, [-32768]),
     "flags with gaps": (np.arange(80) % 2, [-99] * 5, [-99]),
     "one gap": (MAGNITUDES, [-999], [-999]),
+    "one gap in a wide range": (FLUXES, [-999], [-999]),
     "real 99": (RANDOM.uniform(60, 120, 80).round(), [99] * 5, []),
     "one high 99": (RANDOM.uniform(1, 9, 80), [99], []),
     "real -99": (RANDOM.normal(0, 40, 80).round(), [-99] * 3, []),

@@ -118,17 +118,15 @@ def blank_values(
     """As `without_placeholders`, for placeholders that the caller has found in each column."""
     result = values.copy()
     marks = result.attrs.pop("gap_marks", {})
-    notes = []
-    for name, column in values.items():
-        counts = {f"'{mark}'": count for mark, count in marks.get(name, {}).items()}
-        for value in found.get(name, ()):
-            is_placeholder = column == value
-            counts[f"{value:.7g}"] = int(is_placeholder.sum())
+    changes = [(f"'{mark}'", name, count) for name in marks for mark, count in marks[name].items()]
+    for name, each in found.items():
+        for value in each:
+            is_placeholder = values[name] == value
+            changes.append((f"{value:.7g}", name, int(is_placeholder.sum())))
             result[name] = result[name].mask(is_placeholder)
-        notes += [
-            f"Took {mark} in '{name}' as missing, in {counted(count, 'row')}."
-            for mark, count in counts.items()
-        ]
+    notes = [
+        f"Took {mark} in '{name}' as missing, in {counted(count, 'row')}." for mark, name, count in changes
+    ]
     result.attrs["placeholders"] = {name: list(each) for name, each in found.items() if len(each)}
     return result, notes
 

@@ -4,13 +4,15 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from kevbench.errors import InputError
@@ -124,6 +126,8 @@ def stored_tables(path: Path, file_format: str) -> Iterator[list[StoredTable]]:
 
 def _parquet(path: Path) -> pd.DataFrame:
     table = pd.read_parquet(path)
+    # pandas stores attrs in the file, and this one was about the text that the table first came from.
+    table.attrs.pop("dropped", None)
     return table.reset_index(drop=table.index.names == [None])
 
 
@@ -131,12 +135,17 @@ def _astropy_text(path: Path, file_format: str) -> "Table":
     from astropy.io import ascii
 
     if file_format == "CDS" and (readme := describing_readme(path)):
-        return ascii.read(str(path), format="cds", readme=str(readme), guess=False)
-    lines = [line.removesuffix("\n") for line in text_lines(path)]
-    if file_format == "RDB":
-        # astropy would pass over a row of empty cells.
-        lines = [f'""{line}' if re.fullmatch(r"\t+", line) else line for line in lines]
-    return ascii.read(lines, format=file_format.lower(), guess=False)
+        table = ascii.read(str(path), format="cds", readme=str(readme), guess=False)
+    else:
+        lines = [line.removesuffix("\n") for line in text_lines(path)]
+        if file_format == "RDB":
+            # astropy would pass over a row of empty cells.
+            lines = [f'""{line}' if re.fullmatch(r"\t+", line) else line for line in lines]
+        table = ascii.read(lines, format=file_format.lower(), guess=False)
+    # astropy makes a row of each empty line at the end of a CDS table.
+    while file_format == "CDS" and len(table) and all(cell is np.ma.masked for cell in table[-1]):
+        table = table[:-1]
+    return table
 
 
 @contextmanager
@@ -217,9 +226,11 @@ def _hdf5_columns(group: Any) -> dict[str, Any]:
 
 @contextmanager
 def _excel_sheets(path: Path) -> Iterator[list[StoredTable]]:
-    sheets = pd.read_excel(
-        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-    )
+    from openpyxl import load_workbook  # type: ignore[import-untyped]
+
+    # pandas.read_excel would turn a cell such as #DIV/0! into a gap without a word.
+    with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+        sheets = {sheet.title: _sheet_cells(sheet) for sheet in book.worksheets}
     with tempfile.TemporaryDirectory() as folder:
 
         def as_csv(sheet: pd.DataFrame) -> Path:
@@ -238,6 +249,15 @@ def _excel_sheets(path: Path) -> Iterator[list[StoredTable]]:
             for number, (name, sheet) in enumerate(sheets.items(), 1)
             if not sheet.empty
         ]
+
+
+def _sheet_cells(sheet: Any) -> pd.DataFrame:
+    """Down to the last row with a value. Formatting may reach far below it."""
+    sheet.reset_dimensions()
+    rows = list(sheet.values)
+    while rows and all(cell is None for cell in rows[-1]):
+        rows.pop()
+    return pd.DataFrame(list(zip_longest(*rows)), dtype=object).T
 
 
 CONTAINERS = {"FITS": _fits_tables, "VOTable": _votable_tables, "HDF5": _hdf5_tables, "Excel": _excel_sheets}

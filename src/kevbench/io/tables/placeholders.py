@@ -38,8 +38,16 @@ def _at_the_end(distinct: FloatArray, repeated: FloatArray) -> list[float]:
 
 def _is_placeholder(value: float, others: FloatArray, is_repeated: bool) -> bool:
     """The more that a value looks typed and not measured, the less far from the others it need be."""
-    if value == 0:
+    digits = float(f"{abs(value):.11e}".partition("e")[0])
+    is_nines = bool(np.isclose(digits, _NINES, rtol=1e-6).any())
+    is_round = is_nines or len(set(f"{digits:.5f}".replace(".", "").rstrip("0"))) == 1
+    # Among a few flags or codes, distance means little.
+    has_many_others = len(others) >= _FEWEST_MEASURED_VALUES
+    # A column with one gap has no chance to repeat its -999.
+    may_be_a_lone_gap = is_nines and value < 0 and has_many_others
+    if value == 0 or not (is_repeated or may_be_a_lone_gap):
         return False
+
     nearest = float(others[-1])
     middle = float(np.median(others))
     typical = float(np.median(np.abs(others)))
@@ -47,20 +55,14 @@ def _is_placeholder(value: float, others: FloatArray, is_repeated: bool) -> bool
     has_own_sign = bool((np.sign(others) != np.sign(value)).all())
     # In units of the others' own reach on that side.
     distance = (value - middle) / (nearest - middle)
+    if is_nines and has_own_sign:
+        return True
+    if is_nines and is_repeated:
+        return _exceeds(distance, 3) and _exceeds(abs(value) / size, 2)
     # In a long tail each value may be many times the last, so the step is set against the tail's length.
     step = (abs(value) / size) / (size / typical)
-
-    digits = float(f"{abs(value):.11e}".partition("e")[0])
-    is_nines = bool(np.isclose(digits, _NINES, rtol=1e-6).any())
-    is_round = is_nines or len(set(f"{digits:.5f}".replace(".", "").rstrip("0"))) == 1
-    is_remote = _exceeds(distance, 10) and (has_own_sign or _exceeds(step, 10 if is_round else 1000))
-    if not is_repeated:
-        # A file with one gap in a column has no chance to repeat its -999.
-        return is_nines and value < 0 and is_remote and len(others) >= _FEWEST_MEASURED_VALUES
-    if is_nines:
-        return has_own_sign or (_exceeds(distance, 3) and _exceeds(abs(value / size), 2))
-    # Among a few flags or codes, distance means nothing.
-    return is_remote and len(others) >= _FEWEST_MEASURED_VALUES
+    is_apart = has_own_sign or _exceeds(step, 10 if is_round else 1000)
+    return has_many_others and _exceeds(distance, 10) and is_apart
 
 
 def _exceeds(ratio: float, limit: float) -> bool:
