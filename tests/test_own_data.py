@@ -241,9 +241,15 @@ def test_keep_overrides_every_guess(table, tmp_path):
     guessed = built(table, tmp_path).inputs
     assert list(guessed) == ["flux", "colour", "mission", "v"]
     assert guessed["v"].isna().any()
+    assert guessed.attrs["placeholders"] == {"v": [-999]}
     kept = built(table, tmp_path, keep=["obsid", "remark", "ra", "dec", "v", "same"]).inputs
     assert list(kept) == list(table.columns.drop(["Object", "Type"]))
     assert kept["v"].tolist() == table["v"].tolist()
+
+
+def test_the_gaps_of_a_kept_column_are_still_counted(table, tmp_path):
+    table.loc[:2, "flux"] = -np.inf
+    assert "Took '-inf' in 'flux' as missing, in 3 rows." in built(table, tmp_path, keep="flux").notes
 
 
 def test_keep_holds_the_spellings_of_classes_and_groups_apart(table, tmp_path):

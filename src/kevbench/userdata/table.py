@@ -8,7 +8,7 @@ import pandas as pd
 
 from kevbench.dataset import LINK_PREFIX, Dataset
 from kevbench.errors import InputError, error_context
-from kevbench.io.tables.columns import is_numbers, normalised, numbers, without_placeholders
+from kevbench.io.tables.columns import blank_values, is_numbers, normalised, numbers, without_placeholders
 from kevbench.io.tables.names import is_free_text, is_identifier, one_spelling
 from kevbench.io.tables.quantities import stated_unit
 from kevbench.signal.arrays import FloatArray, IndexArray
@@ -64,7 +64,9 @@ def _features(listing: Listing, kept: set[str]) -> tuple[pd.DataFrame, list[str]
     except InputError as error:
         raise InputError(f"{error} To leave the column out, use --drop.") from None
     cleaned, notes = without_placeholders(values.drop(columns=list(kept), errors="ignore"))
-    columns = dict(values.items()) | dict(cleaned.items())
+    as_given, kept_notes = blank_values(values[[name for name in numeric if name in kept]], {})
+    notes += kept_notes
+    columns = dict(cleaned.items()) | dict(as_given.items())
     columns |= {name: _categories(table[name], name in kept) for name in candidates if name not in columns}
     groups = pd.factorize(listing.about["group"])[0]
     reasons |= {name: _reason_by_values(columns[name], groups) for name in candidates if name not in kept}
