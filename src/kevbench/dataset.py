@@ -23,21 +23,31 @@ LINK_PREFIX = "link_"
 
 @dataclass(frozen=True)
 class Dataset:
-    """Samples in one order. Methods see `inputs`, and never `truth` or the names in `metadata`."""
+    """What a task's builder returns: its samples, in one order.
+
+    Parameters
+    ----------
+    inputs : DataFrame, Windows, Curves or array
+        All that methods see, with one sample along the first axis.
+    truth : DataFrame
+        `label`, and whatever else the task's scorer needs. A clustered sample with no label is not scored.
+    metadata : DataFrame
+        A unique, stable `id`, and the `group` that a split must keep whole. It may also have:
+
+        - `fold`, to fix the outer folds, or `train_only`, for one fixed split;
+        - `episode`, if a group holds several things to be clustered apart;
+        - `cluster_count`, if methods are told how many clusters the sample's episode has;
+        - `for_tuning`, to mark the episodes that a clusterer is tuned on, if not all;
+        - `ra` and `dec`, or columns named `link_<name>`. The audit checks that the folds part no neighbours
+          on the sky, and no samples that share a value of a link.
+    notes : sequence of str, optional
+        What the builder left out or assumed.
+    """
 
     inputs: Inputs
     truth: pd.DataFrame
-    """`label`, and whatever else the task's scorer needs. A clustered sample with no label is not scored."""
     metadata: pd.DataFrame
-    """A unique, stable `id`, and the `group` that a split must keep whole.
-
-    Add `fold` to fix the outer folds yourself. To cluster, add `episode` if a group holds several things
-    to be clustered apart, and `cluster_count` if methods are told how many clusters the sample's episode has.
-    `for_tuning` marks the episodes that a clusterer is tuned on, if not all. The audit checks that the folds
-    part no neighbours in `ra` and `dec`, and no samples that share a value of a `link_<name>` column.
-    """
     notes: Sequence[str] = ()
-    """What the builder left out or assumed."""
 
     def __post_init__(self) -> None:
         lengths = (len(self.inputs), len(self.truth), len(self.metadata))
@@ -55,22 +65,45 @@ class Dataset:
 
 @dataclass(frozen=True)
 class FileSamples:
-    """What a track's reader makes of a user's file for `predict`."""
+    """What a task's reader makes of a user's file for `predict`.
+
+    Parameters
+    ----------
+    inputs : DataFrame, Windows, Curves or array
+        The samples, in the form that the task's builder gives.
+    carried : DataFrame
+        Columns to write beside the predictions, one row a sample.
+    predicted_rows : array of int, optional
+        If `carried` also has rows that could not be used: where in it each sample is.
+    cluster_count : int, optional
+        The number of clusters, if the user gave it.
+    notes : sequence of str, optional
+        What the reader left out or assumed.
+    objects : sequence of str, optional
+        The object of each sample, if objects are judged from all their samples.
+    """
 
     inputs: Inputs
     carried: pd.DataFrame
-    """Columns written beside the predictions, one row a sample."""
     predicted_rows: IndexArray | None = None
-    """If `carried` also has rows that could not be used: where in it each sample is."""
     cluster_count: int | None = None
     notes: Sequence[str] = ()
     objects: Sequence[str] | None = None
-    """The object of each sample, if objects are judged from all their samples."""
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """What `predict` returns, and what a track's presenter makes of a model's output."""
+    """What `predict` returns, and what a task's presenter makes of a model's output.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The predictions, beside any columns that were carried over from the file.
+    notes : sequence of str, optional
+        What was left out, assumed or concluded.
+    figures : dict of Figure, optional
+        Figures by name.
+    """
 
     table: pd.DataFrame
     notes: Sequence[str] = ()
