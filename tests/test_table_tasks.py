@@ -69,7 +69,7 @@ def test_a_table_beside_its_toml_is_mapped_filtered_and_grouped(tmp_path, ending
         ending,
         classes='{ BHC = "hole", BH = "hole", NS = "star" }',
         where="{ flag = 1.0, day = { high = 45 } }",
-        missing="{ flux = [-99.9] }",
+        missing="{ flux = -99.9 }",
         aliases='{ "v821 ara" = "GX 339-4" }',
     )
     data = task_data(path)

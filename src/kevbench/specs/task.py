@@ -160,6 +160,13 @@ class TableSource(Section):
     id: str | None = None
     """A column that names each row. Default: the row's place in the file."""
 
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _list_a_lone_value(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: each if isinstance(each, list | tuple) else [each] for name, each in given.items()}
+
     @field_validator("where", mode="before")
     @classmethod
     def _check_bounds_alone(cls, given: Any) -> Any:
