@@ -81,6 +81,8 @@ def test_its_search_space_holds_its_defaults_and_runs_at_every_edge(method, data
 
 @every_method
 def test_its_saved_model_opens_without_further_trust(method, data, tmp_path):
+    if method.cannot_save:
+        pytest.skip(method.cannot_save)
     kevbench.fit(
         data.task.name,
         tmp_path,

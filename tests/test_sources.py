@@ -22,7 +22,9 @@ from kevbench.tracks.sources.classifier import SourceEnsemble
 from kevbench.tracks.sources.features import ATTRIBUTES
 
 CLASSIFIERS = [
-    method.name for method in builtins(MethodSpec) if not method.unsuitable_for(find(TaskSpec, "sources-sim"))
+    method.name
+    for method in builtins(MethodSpec)
+    if not (method.unsuitable_for(find(TaskSpec, "sources-sim")) or method.unavailable())
 ]
 
 

@@ -114,6 +114,11 @@ def _chosen_method(method: Methods, task: TaskSpec) -> MethodSpec:
     chosen = estimators[0] if estimators else find(MethodSpec, reference, task.folder).for_task(task)
     if reason := chosen.unsuitable_for(task) or chosen.unavailable():
         raise InputError(f"{chosen.name} cannot be fitted to {task.name}: {reason}.")
+    if chosen.cannot_save:
+        raise InputError(
+            f"A model of {chosen.name} cannot be saved: {chosen.cannot_save}. Score it with `kevbench run`, "
+            "or fit another method."
+        )
     return chosen
 
 

@@ -72,7 +72,7 @@ def controls_of(task: TaskSpec) -> list[MethodSpec]:
 def _usual_methods(task: TaskSpec) -> list[MethodSpec]:
     if task.methods:
         return [find(MethodSpec, name, task.folder) for name in task.methods]
-    forms = [method.for_task(task) for method in builtins(MethodSpec)]
+    forms = [method.for_task(task) for method in builtins(MethodSpec) if not method.only_when_named]
     suitable = [method for method in forms if not method.unsuitable_for(task)]
     # A task that does not say what its samples are gets only the methods that can take anything.
     return [method for method in suitable if task.inputs or method.takes_features or method.track]

@@ -30,6 +30,8 @@ _ESTIMATOR = "estimator.skops"
 _RECORDED_PACKAGES = ("kevbench", "numpy", "scikit-learn", "skops", "xgboost")
 _TENSOR_TYPES = frozenset({"kevbench.models.tensors.StoredDtype", "kevbench.models.tensors.StoredTensor"})
 _KNOWN_TYPES = (
+    "aeon.transformations.collection.convolution_based._minirocket.MiniRocket",
+    "aeon.transformations.collection.interval_based._quant.QUANTTransformer",
     "collections.OrderedDict",
     "kevbench.protocol.preprocessing.PowerOfTenScaler",
     "joblib.memory.Memory",

@@ -88,6 +88,10 @@ class MethodSpec(Spec):
     """Whether a fit gives the same result with any seed."""
     requires: tuple[str, ...] = ()
     """Packages, as pip names them. Without them the method is skipped."""
+    only_when_named: bool = False
+    """Whether it is too slow to join a run that names no methods."""
+    cannot_save: str = ""
+    """Why a fitted estimator cannot be saved as data, if so. `fit` then refuses before it trains."""
     files: dict[str, PinnedFile] = Field(default_factory=dict)
     """Weights and the like. The estimator gets each local path as the parameter of that name."""
     preprocess: Preprocess = "none"

@@ -1,0 +1,1 @@
+"""Other people's methods, fitted to our contract. Each module needs a package of the `rivals` extra."""
