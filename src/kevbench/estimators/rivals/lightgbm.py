@@ -58,6 +58,8 @@ class LightGBM(ProbabilityClassifier):
         """Grow the trees on the table `X` and its classes `y`, and return the classifier."""
         # As an array, since LightGBM refuses column names such as F[erg/s].
         X, y = validate_data(self, X, y, ensure_all_finite="allow-nan")
+        if len(np.unique(y)) < 2:
+            raise ValueError("LightGBM needs two classes or more, but y holds one class.")
         # Left to itself, LightGBM picks the layout of its histograms by timing both.
         fitted = lightgbm.LGBMClassifier(
             **self.get_params(), subsample_freq=1, deterministic=True, force_col_wise=True, verbose=-1
