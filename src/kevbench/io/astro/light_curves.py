@@ -19,15 +19,15 @@ from kevbench.signal.arrays import FloatArray
 from kevbench.signal.events import good_seconds
 from kevbench.signal.windows import Stretch, stretches
 
-_TIME_NAMES = ("time", "t", "met", "seconds")
-_DATE_NAMES = ("mjd", "jd", "date", "utc")
-_RATE_NAMES = ("rate", "count_rate", "counts/s", "cps", "flux", "total")
+TIME_NAMES = ("time", "t", "met", "seconds")
+DATE_NAMES = ("mjd", "jd", "date", "utc")
+RATE_NAMES = ("rate", "count_rate", "counts/s", "cps", "flux", "total")
 _BAND_NAMES = (("soft", "soft_rate", "rate_soft"), ("hard", "hard_rate", "rate_hard"))
-NAMES = (*_TIME_NAMES, *_DATE_NAMES, *_RATE_NAMES, "counts", *_BAND_NAMES[0], *_BAND_NAMES[1])
-_DAY_S = 86400.0
-_EARLIEST_MJD = 40_000
+NAMES = (*TIME_NAMES, *DATE_NAMES, *RATE_NAMES, "counts", *_BAND_NAMES[0], *_BAND_NAMES[1])
+DAY_S = 86400.0
+EARLIEST_MJD = 40_000
 # From 1968 to 2050, as MJD and as JD.
-_DATE_RANGES = ((_EARLIEST_MJD, 70_000), (2_440_000, 2_470_000))
+_DATE_RANGES = ((EARLIEST_MJD, 70_000), (2_440_000, 2_470_000))
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def looks_like_a_curve(table: pd.DataFrame) -> bool:
     if isinstance(table.columns, pd.RangeIndex):
         return table.shape[1] <= 3 and all(is_numbers(column) for _, column in table.items())
     has = {name_key(name) for name in table}
-    times = {*_TIME_NAMES, *_DATE_NAMES}
+    times = {*TIME_NAMES, *DATE_NAMES}
     return bool(has & times and has & ({name_key(name) for name in NAMES} - times))
 
 
@@ -149,7 +149,7 @@ def from_table(table: pd.DataFrame, layout: TextLayout | None = None) -> LightCu
     times, mjd_of_zero = _times(table, layout)
     is_timed = np.isfinite(times)
     bin_s = layout.file_bin_s or _bin_width(times[is_timed])
-    if _holds_counts(table, columns[0]):
+    if holds_counts(table, columns[0]):
         rates = rates / bin_s
     unit = stated_unit(table, columns[0]) or ""
     return LightCurve(times[is_timed], rates[:, is_timed], bin_s, mjd_of_zero, unit=unit)
@@ -163,14 +163,14 @@ def _rate_columns(table: pd.DataFrame, chosen: int | str | None) -> list[str]:
     bands = [column.name for names in _BAND_NAMES if (column := find_any_column(table, names)) is not None]
     if chosen is None and len(bands) == len(_BAND_NAMES):
         return bands
-    names = (*_RATE_NAMES, "counts") if chosen is None else (str(chosen),)
+    names = (*RATE_NAMES, "counts") if chosen is None else (str(chosen),)
     if (column := find_any_column(table, names)) is None:
         raise InputError(f"no column '{names[0]}'. Say which holds the rate: --set rate_column=NAME")
     return [column.name]
 
 
-def _holds_counts(table: pd.DataFrame, name: str) -> bool:
-    """Whether a column is of counts in each bin, and not in each second."""
+def holds_counts(table: pd.DataFrame, name: str) -> bool:
+    """Return whether a column is of counts in each bin, and not in each second."""
     words = f"{name} {stated_unit(table, name) or ''}".lower()
     return bool(re.search(r"count|\bcts?\b", words)) and not re.search(
         r"rate|(/|per)[ _]?s|s(ec)?[\^*{(]*-1", words
@@ -179,21 +179,24 @@ def _holds_counts(table: pd.DataFrame, name: str) -> bool:
 
 def _times(table: pd.DataFrame, layout: TextLayout) -> tuple[FloatArray, float | None]:
     """In seconds, and the MJD of their zero if it is known."""
-    if (column := find_any_column(table, _TIME_NAMES)) is not None:
+    if (column := find_any_column(table, TIME_NAMES)) is not None:
         times = numbers(table, [column.name])[column.name].to_numpy()
-        seconds = _seconds_per_unit(times, stated_unit(table, column.name), layout.time_unit, column.name)
-        if seconds == _DAY_S and np.nanmedian(times) > _EARLIEST_MJD:
-            return to_mjd(column).to_numpy() * _DAY_S, 0.0
+        seconds = seconds_per_unit(times, stated_unit(table, column.name), layout.time_unit, column.name)
+        if seconds == DAY_S and np.nanmedian(times) > EARLIEST_MJD:
+            return to_mjd(column).to_numpy() * DAY_S, 0.0
         return times * seconds, None
-    if (column := find_any_column(table, _DATE_NAMES)) is not None:
-        return to_mjd(column).to_numpy() * _DAY_S, 0.0
+    if (column := find_any_column(table, DATE_NAMES)) is not None:
+        return to_mjd(column).to_numpy() * DAY_S, 0.0
     if layout.file_bin_s is None:
         raise InputError("it has no times. Give the width of its bins: --set file_bin_s=0.1")
     return layout.file_bin_s * np.arange(len(table), dtype=float), None
 
 
-def _seconds_per_unit(times: FloatArray, stated: str | None, given: str | None, name: str) -> float:
-    """The file's own word comes first, since a model applies its `time_unit` to every file."""
+def seconds_per_unit(times: FloatArray, stated: str | None, given: str | None, name: str) -> float:
+    """Return the seconds in the `stated` unit of a column of times, or else in the `given` one.
+
+    The file's own word comes first, since a model applies its `time_unit` to every file.
+    """
     if stated:
         try:
             return factor(stated, "s", f"column '{name}'")
@@ -207,7 +210,7 @@ def _seconds_per_unit(times: FloatArray, stated: str | None, given: str | None, 
         and any(low < known.min() and known.max() < high for low, high in _DATE_RANGES)
     ):
         raise InputError("its times could be MJD or seconds. Say which: --set time_unit=d or time_unit=s")
-    return _DAY_S if given == "d" else 1.0
+    return DAY_S if given == "d" else 1.0
 
 
 def _bin_width(times: FloatArray) -> float:

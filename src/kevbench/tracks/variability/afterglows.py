@@ -10,12 +10,18 @@ import pandas as pd
 from kevbench.dataset import Dataset
 from kevbench.signal.curves import Curve, Curves
 from kevbench.specs.base import Settings
+from kevbench.tracks.curves import Training, reader
 
 _MODES = ("WT_incbad", "PC_incbad")
 _SHAPES = {"No breaks": "no-breaks", "One-break": "one-break", "Canonical": "canonical", "Oddball": "oddball"}
 _FEWEST_POINTS = 3
 _LONGEST_SHORT_T90_S = 2.0
 _T90_FIELD = 8
+_TRAINING = Training(
+    since_trigger=True, time_scales_s=(50, 1e6), rate_exponent=0, rate_decades=4, rate_unit="count/s"
+)
+
+read = reader(lambda settings: _TRAINING)
 
 
 def build(settings: Settings, files: Mapping[str, Path]) -> Dataset:

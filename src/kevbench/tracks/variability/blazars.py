@@ -11,8 +11,19 @@ from kevbench.dataset import Dataset
 from kevbench.io.tables.files import read_table
 from kevbench.signal.curves import Curve, Curves
 from kevbench.specs.base import Settings
+from kevbench.tracks.curves import Training, reader
 
 _CLASSES = {"fsrq": "FSRQ", "bll": "BL Lac"}
+_WEEK_S = 7 * 86400.0
+_TRAINING = Training(
+    since_trigger=False,
+    time_scales_s=(_WEEK_S, _WEEK_S),
+    rate_exponent=-7,
+    rate_decades=2,
+    rate_unit="ph/(cm2 s)",
+)
+
+read = reader(lambda settings: _TRAINING)
 
 
 def build(settings: Settings, files: Mapping[str, Path]) -> Dataset:
