@@ -29,6 +29,9 @@ SAME_CURVE = {
         "tstart,tstop,counts,counts_err,exposure\n"
         "90,110,80,10,10\n200,400,500,50,100\n1000,3000,<2000,,1000\n"
     ),
+    "a missing side": "time,flux,err_lo,err_hi\n100,8,,1\n300,5,.4,.6\n2000,<2,,\n",
+    "one side": "time,flux,flux_err_hi\n100,8,1\n300,5,.5\n2000,<2,\n",
+    "dates": "time,flux,error\n1858-11-17T00:01:40,8,1\n1858-11-17T00:05:00,5,.5\n1858-11-17T00:33:20,<2,\n",
     "no header": "100 8 1\n300 5 0.5\n2000 <2 0\n",
     "QDP": (
         "READ TERR 1 2\n! WT\n100 5 -5 8 1 -1\nNO NO NO NO NO NO\n! PC\n300 9 -9 5 .5 -.5\n2000 9 -9 2 0 0\n"

@@ -58,6 +58,8 @@ def error_columns(table: pd.DataFrame, stems: Sequence[str], choice: str = "") -
             # Columns that differ only in case or sign are two sides, as are e_Flux and E_Flux at the CDS.
             sides = [name for name in table if name_key(name).rstrip("+") == name_key(found[0])]
             return sides[:2]
+        if one_side := _matching(table, stem, f"err(or)?({_BELOW}|{_ABOVE})"):
+            return one_side[:1]
     return []
 
 
@@ -102,10 +104,11 @@ def read_errors(table: pd.DataFrame, columns: Sequence[str], name: str, detectio
     sides = [_numbers_and_marks(table, each)[0] * _unit_factor(table, each, name) for each in columns]
     if len(sides) < 2:
         return abs(sides[0]) if sides else np.full(len(table), np.nan)
-    low, high = np.minimum(*sides), np.maximum(*sides)
-    is_known = np.isfinite(low + detections)
-    if ((low <= detections) & (detections <= high))[is_known].all():
-        return np.asarray((high - low) / 2)
+    # Where one side is missing, the other stands for both.
+    low, high = np.fmin(*sides), np.fmax(*sides)
+    is_known = np.isfinite(sides[0] + sides[1] + detections)
+    if is_known.any() and ((low <= detections) & (detections <= high))[is_known].all():
+        low, high = low - detections, high - detections
     return np.asarray((abs(low) + abs(high)) / 2)
 
 

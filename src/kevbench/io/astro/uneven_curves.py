@@ -20,7 +20,7 @@ from kevbench.io.astro.curve_columns import (
 )
 from kevbench.io.astro.events import event_table
 from kevbench.io.astro.rate_tables import bin_times, rate_table, separate_bands, stated_widths
-from kevbench.io.tables.columns import counted, find_any_column, is_numbers, name_key, numbers
+from kevbench.io.tables.columns import counted, find_any_column, name_key, numbers
 from kevbench.io.tables.files import is_fits, read_table, split_selection
 from kevbench.io.tables.quantities import factor, stated_unit, to_mjd
 from kevbench.signal.arrays import FloatArray
@@ -258,7 +258,7 @@ def _exposures(table: pd.DataFrame, name: str) -> FloatArray:
 def _seconds(table: pd.DataFrame, name: str, given_unit: str) -> tuple[FloatArray, float | None, bool]:
     """A column in seconds, the seconds in its own unit if that is known, and whether it holds dates."""
     day_s = light_curves.DAY_S
-    if re.search("jd|date|utc", name_key(name)) or not is_numbers(table[name]):
+    if re.search("jd|date|utc", name_key(name)) or _holds_calendar_dates(table[name]):
         return to_mjd(table[name]).to_numpy() * day_s, day_s, True
     times = numbers(table, [name])[name].to_numpy()
     stated = stated_unit(table, name)
@@ -270,3 +270,9 @@ def _seconds(table: pd.DataFrame, name: str, given_unit: str) -> tuple[FloatArra
         return to_mjd(table[name]).to_numpy() * day_s, day_s, True
     is_known = stated or given_unit or name_key(name) in ("met", "seconds")
     return times * scale, scale if is_known else None, False
+
+
+def _holds_calendar_dates(column: pd.Series) -> bool:
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    return bool(column.dropna().head().astype("str").str.contains(r"\d[-/]\w+[-/]\d").any())
