@@ -98,3 +98,11 @@ def test_neither_a_windows_place_nor_its_order_gives_its_class_away(clue):
         np.testing.assert_array_equal(test.inputs, data.inputs[fold.test_rows])
         assert train.inputs.series.size + test.inputs.series.size <= data.inputs.series.size
     assert np.mean(right) < 0.3
+
+
+def test_very_many_groups_stay_whole_in_folds_with_equal_shares_of_each_class():
+    groups = np.random.default_rng(0).integers(80_000, size=160_000)
+    samples = pd.DataFrame({"group": groups, "label": groups % 10 == 0})
+    by_fold = samples.groupby(assign_folds(samples, "classify", 5, grouped=True))
+    assert by_fold["group"].nunique().sum() == samples["group"].nunique()
+    assert list(by_fold["label"].mean()) == pytest.approx([0.1] * 5, abs=0.01)

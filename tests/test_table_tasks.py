@@ -197,11 +197,10 @@ def test_no_two_straycats_objects_share_a_position(mirror):
 def test_methods_that_need_other_columns_are_not_offered_and_are_skipped_if_named():
     usual = make_plan([ExperimentSpec(name="test", tasks=list(CATALOGUES))])
     assert all(job.method.takes_features for job in usual.jobs)
-    assert not any(job.task.track in job.method.track_defaults for job in usual.jobs)
     methods = ["source-ensemble", "whole-record", "knn"]
     named = make_plan([ExperimentSpec(name="test", tasks=list(CATALOGUES), methods=methods)])
     assert {job.method.name for job in named.jobs} == {"knn", "majority"}
-    assert "Skipped source-ensemble on sources-bat: only for the sources track." in named.skipped
+    assert "source-ensemble on sources-bat: it needs the sources track's usual columns" in str(named.skipped)
 
 
 def test_the_forward_split_is_run_submitted_and_verified(mirror, tmp_path):

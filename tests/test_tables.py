@@ -15,10 +15,11 @@ from astropy.table import Table
 import kevbench
 from kevbench import InputError
 from kevbench.api.own_data import one_task
-from kevbench.io.tables.columns import is_numbers, numbers, without_placeholders
+from kevbench.io.tables.columns import find_column, is_numbers, numbers, without_placeholders
 from kevbench.io.tables.files import as_frame, read_table, write_table
 from kevbench.io.tables.passthrough import typed
 from kevbench.io.tables.placeholders import find_placeholders
+from kevbench.io.tables.quantities import stated_unit
 from kevbench.protocol.task_data import TaskData
 from kevbench.specs.catalogue import find
 from kevbench.specs.task import TaskSpec
@@ -400,3 +401,10 @@ def test_predict_writes_a_row_for_each_row_given(model, table, tmp_path):
         assert list(read_table(tmp_path / "out.fits")["label"].isna()) == [False, True, False, False, False]
     with pytest.raises(InputError, match="one of the input files"):
         kevbench.predict(model, f"{tmp_path}/rows.fits[2]", tmp_path / "rows.fits")
+
+
+def test_the_argument_of_a_logarithm_is_part_of_a_columns_name_and_no_unit():
+    table = pd.DataFrame(columns=["ln(index)", "Flux (Jy)"])
+    assert find_column(table, "ln(flux)") is None
+    assert find_column(table, "LN(Index)").name == "ln(index)"
+    assert [stated_unit(table, name) for name in table] == [None, "Jy"]

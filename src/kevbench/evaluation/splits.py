@@ -11,6 +11,9 @@ from kevbench.errors import InputError
 from kevbench.signal.arrays import IndexArray
 from kevbench.specs.base import Kind
 
+# StratifiedGroupKFold places groups one by one in Python, which takes minutes for a million.
+_MOST_GROUPS_TO_BALANCE = 50_000
+
 
 def assign_folds(
     samples: pd.DataFrame, kind: Kind, count: int | Literal["each-group"], grouped: bool
@@ -27,6 +30,9 @@ def assign_folds(
         return np.asarray(groups, np.intp)
 
     grouped = grouped and (kind == "cluster" or len(names) < len(samples))
+    if grouped and kind == "classify" and len(names) > _MOST_GROUPS_TO_BALANCE:
+        firsts = samples.iloc[np.unique(groups, return_index=True)[1]]
+        return assign_folds(firsts, kind, wanted, grouped=False)[groups]
     labels = pd.factorize(samples["label"], sort=True)[0]
     if kind == "cluster":
         splitter = GroupKFold(wanted)

@@ -19,6 +19,11 @@ def local_paths(spec: TaskSpec | MethodSpec) -> dict[str, Path]:
 
 def _local_file(pin: PinnedFile, folder: Path | None) -> Path:
     if folder is None or not (path := folder / pin.path).is_file():
+        if folder and not pin.url and pin.path.count("/") < 3:
+            raise InputError(
+                f"There is no file {folder / pin.path}. A 'path' lies beside the TOML, or is "
+                "owner/repository/commit/path on GitHub."
+            )
         # Imported late, so that only the cells which download depend on a network library.
         from kevbench.io.download import fetch
 

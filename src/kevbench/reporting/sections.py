@@ -12,8 +12,8 @@ from kevbench.store.digests import digest_of_data
 
 _YES_OR_NO = {True: "yes", False: "no", None: ""}
 _BEST_LIST_NOTE = (
-    "Each is the highest lower limit of the 95% interval, so that a short, lucky list does not win. "
-    "Picked after seeing the scores, so somewhat optimistic."
+    "Each is the highest midway between its value and the lower limit of its 95% interval, so that a short, "
+    "lucky list does not win. Picked after seeing the scores, so somewhat optimistic."
 )
 
 
@@ -212,7 +212,7 @@ def _best_lists(network: list[Board]) -> Section:
     )
 
     def best(metric: str) -> list[str]:
-        row = max(rows, key=lambda row: (row.estimates[metric].low or 0, row.estimates[metric].value))
+        row = max(rows, key=lambda row: (row.estimates[metric].low or 0) + row.estimates[metric].value)
         settings = ",".join(f"{key}={row.entry.settings.get(key)}" for key in varied)
         return [f"{row.name} {settings}", with_interval(row.estimates[metric])]
 

@@ -173,6 +173,8 @@ class MethodSpec(Spec):
         # A method that says what it takes can have a user's own data of that kind.
         if self.track not in (None, task.track) and not (task.data and self.inputs):
             return f"only for the {self.track} track"
+        if self.track and task.table:
+            return f"it needs the {self.track} track's usual columns, and this table has others"
         is_resampled = self.inputs == "windows" and task.inputs == "curves"
         if self.inputs and task.inputs and self.inputs != task.inputs and not is_resampled:
             return f"it takes {self.inputs}, and the task has {task.inputs}"

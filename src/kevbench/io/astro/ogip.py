@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kevbench.errors import InputError
+from kevbench.io.tables.files import split_selection
 from kevbench.io.tables.quantities import factor
 from kevbench.signal.arrays import FloatArray
 from kevbench.signal.events import intersection, merged
@@ -27,6 +28,9 @@ def opened(path: Path) -> Iterator[Any]:
     from astropy.io import fits
     from astropy.utils.exceptions import AstropyWarning
 
+    file, selection = split_selection(path)
+    if selection is not None:
+        raise InputError(f"A light curve or event file is read whole. Give it as {file}.")
     fault = "it may be cut short"
     try:
         with warnings.catch_warnings(action="ignore", category=AstropyWarning):

@@ -24,11 +24,15 @@ _THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 _TRUTH_VALUES = {**dict.fromkeys(("true", "t", "yes"), "1"), **dict.fromkeys(("false", "f", "no"), "0")}
 _FEWEST_NUMBERS_BESIDE_A_WORD = 10
 _MOST_WORDS_FOR_A_GAP = 2
+FUNCTION_CALL = re.compile(r"(ln|lg|log|log10|sqrt|abs|sin|cos|tan)\s*\([^()]*\)$", re.IGNORECASE)
 
 
 def name_key(name: object) -> str:
     """A column's name without letter case, padding, word separators or a unit in brackets."""
-    return re.sub(r"\s*[(\[].*[)\]]$|[\s_-]", "", str(name).strip()).casefold()
+    text = str(name).strip()
+    # The brackets of ln(flux) hold no unit, and it is not the same column as ln(index).
+    plain = text if FUNCTION_CALL.match(text) else re.sub(r"\s*[(\[].*[)\]]$", "", text)
+    return re.sub(r"[\s_-]", "", plain).casefold()
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series | None:

@@ -9,7 +9,7 @@ import pandas as pd
 from astropy.coordinates import Angle
 
 from kevbench.errors import InputError
-from kevbench.io.tables.columns import find_any_column, is_numbers, normalised, numbers
+from kevbench.io.tables.columns import FUNCTION_CALL, find_any_column, is_numbers, normalised, numbers
 from kevbench.signal.arrays import FloatArray
 from kevbench.signal.sky import Positions
 
@@ -39,6 +39,8 @@ _CDS_PARTS = ("RAh", "RAm", "RAs", "DE-", "DEd", "DEm", "DEs")
 def stated_unit(table: pd.DataFrame, name: str) -> str | None:
     """A column's unit, from the file's metadata or from brackets after the column's name."""
     in_name = re.search(r"[(\[]\s*(.+?)\s*[)\]]$", str(name))
+    if FUNCTION_CALL.match(str(name).strip()):
+        in_name = None
     return table.attrs.get("units", {}).get(name) or (in_name[1] if in_name else None)
 
 
