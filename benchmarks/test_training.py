@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
-from kevbench.estimators.architectures import Cnn
+from kevbench.estimators.architectures import Cnn, LogRate
 from kevbench.estimators.training import DeviceWindows, Options, Trainer
 from kevbench.protocol.task_data import TaskData
 from kevbench.specs.catalogue import find
@@ -31,7 +31,7 @@ def test_training(side_by_side, device, cuda_graph, mixed_precision, bin_s):
 
     def network():
         torch.manual_seed(0)
-        return Cnn(data.inputs.length, 9, 16, typical, fourier=True).to(device)
+        return Cnn(LogRate(typical), 1, data.inputs.length, 9, 16, fourier=True).to(device)
 
     def accuracy(model):
         with torch.no_grad():

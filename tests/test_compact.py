@@ -99,7 +99,7 @@ def test_only_tree_models_are_explained(tmp_path):
 
 
 def test_the_lstm_has_the_papers_layers():
-    layers = list(Lstm(1800, 2, 8, np.zeros(1), np.ones(1), strided=False).modules())
+    layers = list(Lstm(torch.nn.Identity(), 1, 1800, 2, 8, "lstm-pooled").modules())
     assert [layer.bidirectional for layer in layers if isinstance(layer, torch.nn.LSTM)] == [
         True,
         True,

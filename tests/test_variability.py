@@ -103,7 +103,7 @@ def test_the_archive_loader(packing, tmp_path):
 def test_a_network_is_pruned_by_epoch_and_its_losses_reach_mlflow(tmp_path):
     from mlflow import MlflowClient
 
-    spec = (ROOT / "methods/cnn.toml").read_text().replace("epochs = 40", "epochs = 4")
+    spec = (ROOT / "methods/cnn.toml").read_text().replace("epochs = 300", "epochs = 4")
     (tmp_path / "short.toml").write_text(spec.replace("[4, 8, 16, 40]", "[1, 2, 4]"))
     data, method = task_data("variability-sim", observations=40), find(MethodSpec, tmp_path / "short.toml")
     _, trials = tune(

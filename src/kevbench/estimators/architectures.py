@@ -1,8 +1,12 @@
-"""The networks. Each takes raw windows of shape (batch, bands, length) and gives one logit a class."""
+"""The networks' layers. A network takes raw windows of shape (batch, bands, length) and gives logits.
+
+Saved models hold weights by the names of these modules' attributes, so those names must not change.
+"""
 
 import math
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,32 +16,89 @@ _LONGEST_AFTER_FIRST_LAYER = 128
 _MOST_FREQUENCIES = 32
 _TYPICAL_LEVEL = 3.0
 _STRIDED_STEPS = 30
+_POOLED_STEPS = 16
 _LONGEST_FILTER_STRIDE = 6
 
 
-class Cnn(nn.Module):
-    """Four 1-D convolutions and a linear layer, on the summed bands; optionally with a Fourier branch."""
+class LogRate(nn.Module):
+    """Adds the first `rate_bands` bands, or all if None, and takes the log of that over a `typical` sum."""
 
-    def __init__(self, length: int, classes: int, width: int, typical: float, fourier: bool) -> None:
+    def __init__(self, typical: float, rate_bands: int | None = None) -> None:
         super().__init__()
         self._faint = typical / math.sinh(_TYPICAL_LEVEL)
+        self._rate_bands = rate_bands
+
+    def forward(self, windows: Tensor) -> Tensor:
+        """Return that logarithm as the first channel, and then the other bands as they are."""
+        rates = windows[:, : self._rate_bands]
+        # Unlike a logarithm, asinh is defined where subtracting the background left a negative rate.
+        level = torch.asinh(rates.sum(dim=1, keepdim=True) / self._faint) - _TYPICAL_LEVEL
+        return torch.cat([level, windows[:, rates.shape[1] :]], dim=1)
+
+
+class ZScores(nn.Module):
+    """Subtracts each band's centre, and divides by its scale."""
+
+    centres: Tensor
+    scales: Tensor
+
+    def __init__(self, centres: FloatArray, scales: FloatArray) -> None:
+        super().__init__()
+        for name, values in (("centres", centres), ("scales", scales)):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32)[:, None], persistent=False)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        """Return one channel for each band."""
+        return (windows - self.centres) / self.scales
+
+
+class LevelsAndDeviations(nn.Module):
+    """Gives each band as its z-score, and again as its deviation from the window's own mean.
+
+    Sources differ far more in brightness than one source varies, so a z-score alone hides the variability.
+    The deviations are in units of the band's `spreads`, and asinh keeps outliers of both kinds small.
+    """
+
+    def __init__(self, centres: FloatArray, scales: FloatArray, spreads: FloatArray) -> None:
+        super().__init__()
+        self.levels = ZScores(centres, scales)
+        self.deviations = ZScores(np.zeros_like(centres), spreads)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        """Return the levels of all bands, and then their deviations."""
+        deviations = self.deviations(windows - windows.mean(dim=2, keepdim=True))
+        return torch.asinh(torch.cat([self.levels(windows), deviations], dim=1))
+
+
+class Cnn(nn.Module):
+    """Four 1-D convolutions and a linear layer.
+
+    `scaling` turns the raw bands into that number of `channels`. `fourier` adds a branch on the power
+    spectrum of the first channel.
+    """
+
+    def __init__(
+        self, scaling: nn.Module, channels: int, length: int, classes: int, width: int, fourier: bool
+    ) -> None:
+        super().__init__()
+        self.scaling = scaling
         # The first layer strides further in a longer window, so that finer bins cost little more.
         stride = max(1, length // _LONGEST_AFTER_FIRST_LAYER)
         widths = (width, 2 * width, 2 * width, 4 * width)
-        convolutions = [nn.Conv1d(1, width, 2 * stride + 5, stride, stride + 2, bias=False)]
+        convolutions = [nn.Conv1d(channels, width, 2 * stride + 5, stride, stride + 2, bias=False)]
         convolutions += [nn.Conv1d(before, after, 5, 2, 2, bias=False) for before, after in pairwise(widths)]
-        self.convolutions = nn.Sequential(
-            *(layer for c in convolutions for layer in (c, nn.BatchNorm1d(c.out_channels), nn.ReLU()))
-        )
+        self.convolutions = nn.Sequential()
+        for convolution in convolutions:
+            self.convolutions.extend([convolution, nn.BatchNorm1d(convolution.out_channels), nn.ReLU()])
         self.fourier = _FourierBranch(length, 4 * width) if fourier else None
         self.head = nn.Linear((1 + fourier) * 4 * width, classes)
 
     def forward(self, windows: Tensor) -> Tensor:
-        # Like a logarithm, but defined where subtracting the background left a negative rate.
-        curve = torch.asinh(windows.sum(dim=1, keepdim=True) / self._faint) - _TYPICAL_LEVEL
-        features = self.convolutions(curve).mean(dim=2)
+        """Return one logit for each window and class."""
+        channels = self.scaling(windows)
+        features = self.convolutions(channels).mean(dim=2)
         if self.fourier is not None:
-            features = torch.cat([features, self.fourier(curve[:, 0])], dim=1)
+            features = torch.cat([features, self.fourier(channels[:, 0])], dim=1)
         logits: Tensor = self.head(features)
         return logits
 
@@ -57,28 +118,37 @@ class _FourierBranch(nn.Module):
         )
 
     def forward(self, curve: Tensor) -> Tensor:
+        """Return features of each curve's logarithmic power spectrum."""
         power = torch.view_as_real(torch.fft.rfft(curve.float(), norm="ortho")[:, 1:]).square().sum(dim=2)
         features: Tensor = self.layers((power @ self.pooling + 1e-9).log())
         return features
 
 
 class Lstm(nn.Module):
-    """Two bidirectional LSTMs, a plain one and three dense layers, with four dropouts, on z-scored bands.
+    """Two bidirectional LSTMs, a plain one and three dense layers, with four dropouts.
 
-    With `strided`, a convolution and a mean over short runs of bins first cut the number of steps.
+    `scaling` turns the raw bands into that number of `channels`. The `architecture` says what a step is:
+
+    - "lstm": each bin. The dense layers read the last step.
+    - "lstm-strided": about a thirtieth of the window, by a strided convolution. They read the last step.
+    - "lstm-pooled": about a sixteenth of the window, by overlapping filters. They read the mean step.
     """
 
-    centres: Tensor
-    scales: Tensor
-
     def __init__(
-        self, length: int, classes: int, width: int, centres: FloatArray, scales: FloatArray, strided: bool
+        self, scaling: nn.Module, channels: int, length: int, classes: int, width: int, architecture: str
     ) -> None:
         super().__init__()
-        for name, values in (("centres", centres), ("scales", scales)):
-            self.register_buffer(name, torch.tensor(values, dtype=torch.float32)[:, None], persistent=False)
-        self.front = _StridedFront(len(centres), width, max(1, length // _STRIDED_STEPS)) if strided else None
-        self.first = nn.LSTM(width if strided else len(centres), width, batch_first=True, bidirectional=True)
+        self.scaling = scaling
+        self._pools_steps = architecture == "lstm-pooled"
+        self.front: nn.Module
+        if architecture == "lstm":
+            self.front = nn.Identity()
+        elif architecture == "lstm-strided":
+            self.front = _StridedFront(channels, width, max(1, length // _STRIDED_STEPS))
+        else:
+            self.front = _pooled_front(channels, width, length)
+        inputs = channels if architecture == "lstm" else width
+        self.first = nn.LSTM(inputs, width, batch_first=True, bidirectional=True)
         self.second = nn.LSTM(2 * width, width, batch_first=True, bidirectional=True)
         self.third = nn.LSTM(2 * width, width, batch_first=True)
         self.dropouts = nn.ModuleList(nn.Dropout(share) for share in (0.3, 0.3, 0.4))
@@ -92,20 +162,33 @@ class Lstm(nn.Module):
         )
 
     def forward(self, windows: Tensor) -> Tensor:
-        steps = (windows - self.centres) / self.scales
-        steps = (steps if self.front is None else self.front(steps)).transpose(1, 2)
+        """Return one logit for each window and class."""
+        steps = self.front(self.scaling(windows)).transpose(1, 2)
         for layer, dropout in zip((self.first, self.second, self.third), self.dropouts, strict=True):
             steps = dropout(layer(steps)[0])
-        logits: Tensor = self.head(steps[:, -1])
+        logits: Tensor = self.head(steps.mean(dim=1) if self._pools_steps else steps[:, -1])
         return logits
 
 
 class _StridedFront(nn.Module):
-    def __init__(self, bands: int, width: int, bins_per_step: int) -> None:
+    def __init__(self, channels: int, width: int, bins_per_step: int) -> None:
         super().__init__()
         stride = min(_LONGEST_FILTER_STRIDE, bins_per_step)
-        self.filters = nn.Conv1d(bands, width, stride, stride)
+        self.filters = nn.Conv1d(channels, width, stride, stride)
         self._filtered_per_step = bins_per_step // stride
 
-    def forward(self, curve: Tensor) -> Tensor:
-        return nn.functional.avg_pool1d(self.filters(curve).relu(), self._filtered_per_step)
+    def forward(self, channels: Tensor) -> Tensor:
+        """Return the mean output of each filter over each step's bins."""
+        return nn.functional.avg_pool1d(self.filters(channels).relu(), self._filtered_per_step)
+
+
+def _pooled_front(channels: int, width: int, length: int) -> nn.Module:
+    """Each step holds the mean rectified output of each filter, which measures fast variability too."""
+    stride = max(1, length // (4 * _POOLED_STEPS))
+    filtered = math.ceil(length / stride)
+    return nn.Sequential(
+        nn.Conv1d(channels, width, 2 * stride + 5, stride, stride + 2, bias=False),
+        nn.ReLU(),
+        nn.AvgPool1d(math.ceil(filtered / _POOLED_STEPS), ceil_mode=True),
+        nn.BatchNorm1d(width),
+    )
