@@ -7,6 +7,9 @@ import torch
 from kevbench.estimators.base import validation_splits
 from kevbench.estimators.networks import NetworkClassifier
 from kevbench.execution.resources import Meter
+from kevbench.signal.curves import Curve, Curves
+from kevbench.specs.catalogue import find
+from kevbench.specs.method import MethodSpec
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -25,6 +28,87 @@ def test_it_learns_and_has_the_talks_layers(architecture, has_fourier_branch):
     assert network.score(*waves(200, 1)) > 0.9
     assert sum(weights.ndim == 3 for weights in network.weights_.values()) == 4
     assert any("fourier" in name for name in network.weights_) == has_fourier_branch
+
+
+def built_in(name, track, **changes):
+    parameters = find(MethodSpec, name).defaults_on(track) | changes
+    del parameters["preprocess"]
+    return NetworkClassifier(**parameters, random_state=0)
+
+
+def test_the_lstm_finds_a_faint_pulsation_in_long_windows_of_any_brightness():
+    def pulsars(count, seed):
+        random = np.random.default_rng(seed)
+        y = np.arange(count) % 2
+        phases = 0.2 * np.arange(900) + random.uniform(0, 7, (count, 1))
+        shapes = 1 + 0.05 * y[:, None] * np.sin(phases) + random.normal(0, 0.05, phases.shape)
+        return 10 ** random.uniform(0, 2, (count, 1)) * shapes, y
+
+    network = built_in("lstm", "compact", epochs=8).fit(*pulsars(200, 0))
+    assert network.score(*pulsars(100, 1)) > 0.9
+
+
+@pytest.mark.parametrize("name", ["cnn", "lstm"])
+def test_colours_are_not_added_to_the_intensity(name):
+    def colours(count, seed):
+        X = np.random.default_rng(seed).uniform(1, 2, (count, 3, 16))
+        y = np.arange(count) % 2
+        X[:, 1] += y[:, None]
+        X[:, 2] -= y[:, None]
+        return X, y
+
+    network = built_in(name, "compact", epochs=6, batch_size=16).fit(*colours(120, 0))
+    X, y = colours(100, 1)
+    assert network.score(X, y) > 0.9
+    with pytest.raises(ValueError, match="takes 3 bands, not 1"):
+        network.predict(X[:, :1])
+
+
+@pytest.mark.parametrize("name", ["cnn-fft", "lstm"])
+def test_energy_bands_are_added_so_a_model_suits_a_curve_of_one_band(name):
+    X = np.random.default_rng(0).uniform(1, 2, (40, 2, 32))
+    network = built_in(name, "variability", epochs=1).fit(X, np.arange(40) % 2)
+    np.testing.assert_allclose(network.predict_proba(X.sum(axis=1)), network.predict_proba(X), atol=1e-5)
+
+
+def test_resampled_curves_keep_their_bands_apart_and_an_unseen_band_is_ignored():
+    random = np.random.default_rng(0)
+    y = np.arange(120) % 2
+    times = np.sort(random.uniform(1, 100, (120, 20)))
+    curves = Curves.of(Curve.of(t, 1e-12 * t ** (1.0 - 2 * label)) for t, label in zip(times, y, strict=True))
+    X = np.asarray(curves.resampled(32))
+    network = built_in("cnn-fft", "variability", epochs=6, batch_size=16).fit(X[:80], y[:80])
+    assert network.band_count_ == 4
+    assert network.score(X[80:], y[80:]) > 0.9
+    with_limits = X.copy()
+    with_limits[:, 2, ::2] = 1
+    np.testing.assert_array_equal(network.predict_proba(with_limits), network.predict_proba(X))
+
+
+@pytest.mark.parametrize("rate_bands", ["all", 2, -1])
+def test_impossible_rate_bands_are_refused(rate_bands):
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        NetworkClassifier(rate_bands=rate_bands).fit(*waves(20, 0))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "released"),
+    [
+        ("cnn", [0.50097, 0.5012661]),
+        ("cnn-fft", [0.5802389, 0.5660755]),
+        ("lstm", [0.4579148, 0.4578915]),
+        ("lstm-strided", [0.4670352, 0.4670196]),
+    ],
+)
+def test_parameters_of_the_first_release_give_the_networks_of_that_release(architecture, released):
+    X = np.random.default_rng(0).gamma(5, 3, (24, 2, 64))
+    # Dropout draws differently on other processors, so the weights are left as they start.
+    network = NetworkClassifier(architecture, width=4, epochs=1, learning_rate=0, random_state=0)
+    network.fit(X, np.arange(24) % 2)
+    # A model that was saved then has none of these.
+    for name in ("rate_bands", "rate_bands_", "band_count_"):
+        delattr(network, name)
+    assert network.predict_proba(X)[:2, 0] == pytest.approx(released, abs=2e-6)
 
 
 def test_training_in_stages_equals_one_run_and_leaves_global_state_alone():
@@ -106,8 +190,9 @@ def test_a_gpu_follows_the_cpus_course_and_repeats_itself():
     assert gpu == again
 
 
-def test_a_step_has_no_operation_that_would_wait_for_the_host():
-    network = NetworkClassifier("cnn-fft", epochs=1, warm_start=True, random_state=0).fit(*waves(100, 0))
+@pytest.mark.parametrize("name", ["cnn-fft", "lstm"])
+def test_a_step_has_no_operation_that_would_wait_for_the_host(name):
+    network = built_in(name, "variability", epochs=1, warm_start=True).fit(*waves(100, 0))
     with torch.profiler.profile() as profile:
         network._trainer._step(torch.arange(32))
     operations = {event.name for event in profile.events()}

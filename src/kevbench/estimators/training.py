@@ -18,6 +18,8 @@ _VALUES_PER_PASS = 250_000
 
 @dataclass(frozen=True)
 class Options:
+    """How to train. `NetworkClassifier` describes each of these."""
+
     batch_size: int
     learning_rate: float
     weight_decay: float
@@ -42,25 +44,26 @@ class DeviceWindows:
     """Windows whose series stays on the device, where a batch is gathered from a sliding view."""
 
     def __init__(self, windows: Windows, device: str) -> None:
-        self._every = torch.tensor(windows.series, device=device).unfold(1, windows.length, 1).transpose(0, 1)
+        series = torch.tensor(windows.series, device=device)
+        self._sliding_view = series.unfold(1, windows.length, 1).transpose(0, 1)
         self._starts = torch.tensor(windows.starts, device=device)
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        return self._every[self._starts[rows]]
+        return self._sliding_view[self._starts[rows]]
 
     def logits(self, network: nn.Module, rows: Tensor) -> Tensor:
+        """Return the logits of `network` for these `rows`, which it gets in parts of bounded size."""
         network.eval()
+        rows_per_pass = max(1, _VALUES_PER_PASS // self._sliding_view[0].numel())
         with torch.no_grad(), _repeatable():
-            return torch.cat(
-                [
-                    network(self[part])
-                    for part in rows.split(max(1, _VALUES_PER_PASS // self._every[0].numel()))
-                ]
-            )
+            return torch.cat([network(self[part]) for part in rows.split(rows_per_pass)])
 
 
 class Trainer:
-    """No step waits for the host: batches are drawn, and losses summed, on the device."""
+    """Trains a `network` to give the `classes` of the windows in `data`.
+
+    No step waits for the host: batches are gathered, and losses summed, on the device.
+    """
 
     def __init__(
         self,
@@ -71,7 +74,10 @@ class Trainer:
         options: Options,
         device: str,
     ) -> None:
-        self.network, self._data, self._options, self._device = network.to(device), data, options, device
+        self.network = network.to(device)
+        self._data = data
+        self._options = options
+        self._device = device
         self._classes = torch.tensor(classes, device=device)
         self._class_weights = torch.tensor(class_weights, dtype=torch.float32, device=device)
         self._uses_graph = device == "cuda" and options.cuda_graph
@@ -85,11 +91,15 @@ class Trainer:
         # A generator on the GPU would give another order than one on the CPU.
         self._order = torch.Generator().manual_seed(options.seed)
         self._summed_loss = torch.zeros((), device=device)
-        self._steps_taken = self._epochs_begun = 0
+        self._steps_taken = 0
+        self._epochs_begun = 0
         self._replay: Callable[[Tensor], None] | None = None
 
     def epoch(self, rows: Tensor, most: int | None = None) -> float:
-        """One pass over those samples, and its mean loss. Batches are equally large, so a few wait."""
+        """Train on these `rows`, or a random `most` of them, and return the mean loss.
+
+        A CUDA graph needs batches of one size, so the rows that do not fill a last batch are left out.
+        """
         shuffled = rows[torch.randperm(len(rows), generator=self._order)[:most].to(self._device)]
         size = min(self._options.batch_size, len(shuffled))
         batches = shuffled[: len(shuffled) // size * size].view(-1, size)
@@ -105,13 +115,15 @@ class Trainer:
         return float(self._summed_loss) / len(batches)
 
     def evaluate(self, rows: Tensor) -> tuple[float, float]:
-        """The loss, and the mean probability given to wrong classes."""
-        logits, classes = self._data.logits(self.network, rows), self._classes[rows]
+        """Return the loss on these `rows`, and the mean probability given to their wrong classes."""
+        logits = self._data.logits(self.network, rows)
+        classes = self._classes[rows]
         right = -nll_loss(logits.softmax(dim=1), classes, self._class_weights)
         return float(self._loss(logits, rows)), 1 - float(right)
 
     def _loss(self, logits: Tensor, rows: Tensor) -> Tensor:
-        classes, smoothing = self._classes[rows], self._options.label_smoothing
+        classes = self._classes[rows]
+        smoothing = self._options.label_smoothing
         each = cross_entropy(
             logits.float(), classes, self._class_weights, reduction="none", label_smoothing=smoothing
         )
