@@ -101,11 +101,12 @@ def test_window_statistics(side_by_side, length, stride, size):
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
 def test_strided_lstm(side_by_side, device):
-    """Both get the budget of `lstm` and 1,800 bins, of curves that can be learnt within that budget."""
+    """Both get 6 epochs of 256 windows of 1,800 bins, of curves that can be learnt within that budget."""
     torch.set_num_threads(1)
     task = find(TaskSpec, "variability-sim")
     data = TaskData(task, task.resolve({"bin_s": 1, "window_s": 1800, "stride_s": 256}))
-    options = find(MethodSpec, "lstm").defaults | {"device": device, "random_state": 0}
+    options = find(MethodSpec, "lstm-strided").defaults | {"device": device, "random_state": 0}
+    options |= {"epochs": 6, "rate_bands": None}
 
     def cross_validated(architecture):
         right = []
