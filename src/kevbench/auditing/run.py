@@ -82,7 +82,7 @@ def _log_summary(data: TaskData) -> None:
     if columns := list(getattr(data.inputs, "columns", ())):
         logger.info(f"  {len(columns)} features: {', '.join(columns[:_MOST_LISTED])}")
     else:
-        settings = [f"{name}={data.settings.get(name)}" for name in ("bin_s", "window_s", "stride_s")]
-        logger.info(f"  {', '.join(settings)}")
+        shown = [name for name in ("bin_s", "window_s", "stride_s", "time_axis") if name in data.settings]
+        logger.info("  " + ", ".join(f"{name}={data.settings[name]}" for name in shown))
     for note in data.notes:
         logger.info(f"  {note}")

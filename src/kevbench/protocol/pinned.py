@@ -36,7 +36,9 @@ def _local_file(pin: PinnedFile, folder: Path | None) -> Path:
 def _local_folder(pin: PinnedFile, spec: TaskSpec | MethodSpec) -> Path:
     from kevbench.io.download_folder import fetch_folder, folder_digest
 
-    members = _read_members((spec.folder or builtin_folder(type(spec))) / str(pin.members))
+    listings = [folder / str(pin.members) for folder in (spec.folder, builtin_folder(type(spec))) if folder]
+    # A user's task may take the files of a built-in one.
+    members = _read_members(next(filter(Path.is_file, listings), listings[0]))
     if spec.folder is None or not (path := spec.folder / pin.path).is_dir():
         return fetch_folder(pin, members)
     found = folder_digest(path, members, pin.checksum[0])

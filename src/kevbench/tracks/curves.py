@@ -15,7 +15,6 @@ from pydantic import FiniteFloat
 from kevbench.dataset import FileSamples
 from kevbench.errors import InputError, TooShortError
 from kevbench.io.astro.uneven_curves import CurveFile, CurveLayout, read_uneven_curve
-from kevbench.io.tables.columns import counted
 from kevbench.signal.curves import Curve, Curves
 from kevbench.signal.uneven_features import uneven_features
 from kevbench.specs.base import Settings
@@ -106,7 +105,7 @@ def after_trigger(file: CurveFile, trigger: float | None = None) -> CurveFile:
     if not is_after.any():
         raise TooShortError("it has no point after the trigger.")
     columns = (times, file.curve.values, file.curve.errors, file.curve.is_limit)
-    notes = [] if is_after.all() else [f"{counted(int((~is_after).sum()), 'point')} preceded the trigger."]
+    notes = [] if is_after.all() else ["Left out the points up to the trigger."]
     return replace(file, curve=Curve(*(each[is_after] for each in columns)), notes=[*file.notes, *notes])
 
 

@@ -37,7 +37,7 @@ _INSTRUMENT_P_VALUE = 0.02
 _INSTRUMENT_ASSOCIATION = 0.3
 _USUAL_BIN_S = 1.0
 _USUAL_BINS = 1024
-_SERIES_SETTINGS: dict[str, dict[str, Any]] = {
+SETTINGS: dict[str, dict[str, Any]] = {
     "bin_s": {"default": 0.0, "low": 1e-4, "help": "The width of a bin in seconds."},
     "window_s": {"default": 0.0, "low": 1e-3, "help": "The length of a window in seconds."},
     "stride_s": {"default": 0.0, "low": 1e-4, "help": "Seconds from the start of one window to the next."},
@@ -62,10 +62,8 @@ _already_read: dict[tuple[Any, ...], Series] = {}
 
 def series_content(table: pd.DataFrame, path: Path, data: OwnData, given: Settings) -> dict[str, Any]:
     """Return the keys of the task file for a list, with defaults for the settings that suit its files."""
-    listing = _listing(table, data)
-    known = {name: Setting(**facts) for name, facts in _SERIES_SETTINGS.items()}
-    values = {name: s.parse(name, given[name]) if name in given else s.default for name, s in known.items()}
-    fitting = _fitting_settings(list(listed_files(listing.table, path.parent)), values)
+    listing = listing_of(table, data)
+    fitting = _fitting_settings(list(listed_files(listing.table, path.parent)), parsed(SETTINGS, given))
     by_object = (listing.about.groupby("group")["label"].nunique() == 1).all()
     return {
         "inputs": "windows",
@@ -76,8 +74,7 @@ def series_content(table: pd.DataFrame, path: Path, data: OwnData, given: Settin
         "methods": ["logistic", "random-forest", "multi-scale"],
         "recommended": "multi-scale",
         "settings": {
-            name: facts | {"default": fitting.get(name, facts["default"])}
-            for name, facts in _SERIES_SETTINGS.items()
+            name: facts | {"default": fitting.get(name, facts["default"])} for name, facts in SETTINGS.items()
         },
     }
 
@@ -86,18 +83,19 @@ def build(settings: Settings, files: dict[str, Path], data: OwnData) -> Dataset:
     """Return the windows of the files that the list `files["data"]` names."""
     with error_context(files["data"]):
         table = read_rows(files["data"], data.label, data.group)
-        rows = _listing(table, data).table
+        rows = listing_of(table, data).table
         paths = pd.Series(listed_files(rows, files["data"].parent), rows.index)
     series = {row: _read(path, settings) for row, path in paths.items()}
-    _already_read.clear()
+    forget_files()
     window_s = float(settings["window_s"])
     long = {row: [s for s in each.stretches if s.duration_s >= window_s] for row, each in series.items()}
     short = [row for row in long if not long[row]]
     # Again, since a class may have lost most of its groups.
     with error_context(f"{files['data']}, without its {len(short)} files that are shorter than a window"):
-        listing = _listing(table.drop(index=short), data)
+        listing = listing_of(table.drop(index=short), data)
     with error_context(files["data"]):
-        instrument_notes = _check_instruments(listing.about, _instruments(table, series), data)
+        instruments = instruments_of(table, {row: each.instrument for row, each in series.items()})
+        instrument_notes = check_instruments(listing.about, instruments, data)
     for row, path in paths.items():
         with error_context(path):
             check_units(series[row], settings)
@@ -119,8 +117,24 @@ def build(settings: Settings, files: dict[str, Path], data: OwnData) -> Dataset:
     return replace(windows_dataset(stretches, about.loc[owners].drop(columns="id"), settings), notes=notes)
 
 
-def _listing(table: pd.DataFrame, data: OwnData) -> Listing:
-    """`--keep instrument` is about the files, and need not name a column."""
+def parsed(declared: dict[str, dict[str, Any]], given: Settings) -> Settings:
+    """Return the value of each `declared` setting: the `given` one, checked, or else its default."""
+    known = {name: Setting(**facts) for name, facts in declared.items()}
+    return {name: s.parse(name, given[name]) if name in given else s.default for name, s in known.items()}
+
+
+def read_finest(path: Path, settings: Settings) -> Series:
+    """Return a file's rates in its own bins or, for events, in the finest from 1 s up that it allows."""
+    return _read(path, settings | {"bin_s": _USUAL_BIN_S}, may_widen=True)
+
+
+def forget_files() -> None:
+    """Free the files that were read ahead for `build`."""
+    _already_read.clear()
+
+
+def listing_of(table: pd.DataFrame, data: OwnData) -> Listing:
+    """Return the usable rows of a list. `--keep instrument` is about the files, and need name no column."""
     columns = tuple(name for name in data.keep if name.casefold() != _INSTRUMENT)
     return make_listing(table, data.model_copy(update={"keep": columns}))
 
@@ -139,10 +153,9 @@ def _read(path: Path, settings: Settings, may_widen: bool = False) -> Series:
 
 def _fitting_settings(paths: list[Path], settings: Settings) -> Settings:
     """The finest bins from 1 s up that all files allow, a window that most hold twice, and the usual rate."""
-    _already_read.clear()
     bin_s = float(settings["bin_s"])
     if not bin_s:
-        finest = [_read(path, settings | {"bin_s": _USUAL_BIN_S}, may_widen=True).bin_s for path in paths]
+        finest = [read_finest(path, settings).bin_s for path in paths]
         bin_s = float(f"{max(_USUAL_BIN_S, *finest):.6g}")
     series = [_read(path, settings | {"bin_s": bin_s}) for path in paths]
     longest_s = [max((stretch.duration_s for stretch in each.stretches), default=0) for each in series]
@@ -156,15 +169,15 @@ def _fitting_settings(paths: list[Path], settings: Settings) -> Settings:
     return {"bin_s": bin_s, "window_s": window_s, "stride_s": window_s / 4, "rate_exponent": usual}
 
 
-def _instruments(table: pd.DataFrame, series: dict[Any, Series]) -> pd.Series:
-    """Each row's instrument: what its file says, or else what the list does."""
-    named = pd.Series({row: each.instrument or None for row, each in series.items()}, dtype="str")
+def instruments_of(table: pd.DataFrame, stated: dict[Any, str]) -> pd.Series:
+    """Return each row's instrument: what its file says, or else what the list does."""
+    named = pd.Series({row: name or None for row, name in stated.items()}, dtype="str")
     if (column := find_any_column(table, _INSTRUMENT_COLUMNS)) is not None:
         named = named.fillna(column.astype("str").str.strip().str.upper())
     return named.fillna("an unnamed instrument")
 
 
-def _check_instruments(about: pd.DataFrame, instruments: pd.Series, data: OwnData) -> list[str]:
+def check_instruments(about: pd.DataFrame, instruments: pd.Series, data: OwnData) -> list[str]:
     """Stop if the instrument tells the class, as its rates and noise then do. Return a note if allowed."""
     # The files of one object are one piece of evidence.
     cases = about[["group", "label"]].assign(instrument=instruments).drop_duplicates()

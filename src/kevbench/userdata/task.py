@@ -9,7 +9,7 @@ from kevbench.io.tables.columns import find_column
 from kevbench.io.tables.file_lists import PATH
 from kevbench.specs.base import Settings
 from kevbench.specs.task import OwnData
-from kevbench.userdata.series import series_content
+from kevbench.userdata.curves import list_content
 
 
 def task_content(table: pd.DataFrame, path: Path, data: OwnData, given: Settings) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def task_content(table: pd.DataFrame, path: Path, data: OwnData, given: Settings
         "recommended": "xgboost",
     }
     if find_column(table, PATH) is not None:
-        content |= series_content(table, path, data, given)
+        content |= list_content(table, path, data, given)
     card = {
         "source": path.name,
         "citation": "None",

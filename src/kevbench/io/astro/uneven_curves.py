@@ -20,7 +20,7 @@ from kevbench.io.astro.curve_columns import (
 )
 from kevbench.io.astro.events import event_table
 from kevbench.io.astro.rate_tables import bin_times, rate_table, separate_bands, stated_widths
-from kevbench.io.tables.columns import counted, find_any_column, name_key, numbers
+from kevbench.io.tables.columns import find_any_column, name_key, numbers
 from kevbench.io.tables.files import is_fits, read_table, split_selection
 from kevbench.io.tables.quantities import factor, stated_unit, to_mjd
 from kevbench.signal.arrays import FloatArray
@@ -215,7 +215,7 @@ def _from_table(table: pd.DataFrame, layout: CurveLayout) -> CurveFile:
     if with_limits:
         notes.append(f"Took upper limits from {' and '.join(map(repr, with_limits))}.")
     if not is_usable.all():
-        notes.append(f"{counted(int((~is_usable).sum()), 'row')} had no time or no value.")
+        notes.append("Left out the rows that have no time or no value.")
     _, seconds_per_unit, has_dates = edges[0]
     curve = Curve.of(times, values / exposures, errors / exposures, is_limit)
     return CurveFile(curve, seconds_per_unit, has_dates, stated_unit(table, name) or "", notes)
