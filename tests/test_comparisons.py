@@ -93,7 +93,7 @@ def test_the_best_set_holds_the_best():
 
 
 def test_clearly_worse_entries_cost_little_power():
-    alone, crowded = (1 - membership(25, 200, [0.9, 0.8, *more], "rows")[1] for more in ([], [0.5] * 9))
+    alone, crowded = (1 - membership(25, 200, [0.9, 0.8, *more], "rows")[1] for more in ([], [0.65] * 9))
     assert alone >= 0.6
     assert alone - crowded <= 0.1
 

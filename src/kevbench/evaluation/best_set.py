@@ -11,7 +11,7 @@ from kevbench.evaluation.intervals import Uncertainty
 from kevbench.evaluation.variance import ALPHA, Resampled, group_noise
 from kevbench.signal.arrays import FloatArray
 
-_SCREENING_ALPHA = ALPHA / 10
+_SCREENING_ALPHA = ALPHA / 5
 _DRAWS = 10_000
 
 
@@ -33,7 +33,7 @@ def best_set(methods: Mapping[str, Uncertainty], metric: str) -> BestSet:
     """Find the methods that no other is shown to beat.
 
     Each method is tested against all its rivals at once, as in Hsu's comparisons with the best. Rivals that
-    are clearly worse than it hardly count (Romano, Shaikh and Wolf 2014).
+    are clearly worse than the leader hardly count (Romano, Shaikh and Wolf 2014).
 
     Parameters
     ----------
@@ -57,8 +57,10 @@ def best_set(methods: Mapping[str, Uncertainty], metric: str) -> BestSet:
         leads[worse, better] = 0 if p_value is None else -ndtri(max(p_value, 1e-300) / 2)
         leads[better, worse] = -leads[worse, better]
     errors = _errors([method.resampled(metric) for method in ranked])
+    shortfalls = _sure_shortfalls(leads, errors)
     is_member = [True] + [
-        np.isfinite(method.overall[metric]) and not _is_beaten(leads[place], errors - errors[:, [place]])
+        np.isfinite(method.overall[metric])
+        and not _is_beaten(leads[place], errors - errors[:, [place]], shortfalls)
         for place, method in enumerate(ranked[1:], 1)
     ]
     with_leader = [compare(ranked[0], method, metric) for method in ranked[1:]]
@@ -77,7 +79,14 @@ def _errors(scores: Sequence[Resampled]) -> FloatArray:
     return np.asarray(group_noise(scores, for_groups) + for_seeds * np.sqrt(seeds_alone))
 
 
-def _is_beaten(leads: FloatArray, errors: FloatArray) -> bool:
+def _sure_shortfalls(leads: FloatArray, errors: FloatArray) -> FloatArray:
+    """How far each method surely lies below the leader, and so below whichever method is truly the best."""
+    pairs = len(leads) * (len(leads) - 1)
+    excess = leads[:, 0] - ndtri(1 - _SCREENING_ALPHA / pairs)
+    return np.asarray(excess.clip(0) * (errors - errors[:, :1]).std(axis=0))
+
+
+def _is_beaten(leads: FloatArray, errors: FloatArray, shortfalls: FloatArray) -> bool:
     """Whether the largest of the rivals' `leads` is more than their `errors` explain."""
     largest = leads.max()
     if largest <= ndtri(1 - ALPHA / 2):
@@ -89,7 +98,5 @@ def _is_beaten(leads: FloatArray, errors: FloatArray) -> bool:
     is_rival = spread > 1e-9 * spread.max()
     if not is_rival.any():
         return True
-    normal = errors[:, is_rival] / spread[is_rival]
-    highest_plausible = leads[is_rival] + np.quantile(normal.max(axis=1), 1 - _SCREENING_ALPHA)
-    if_best = normal + np.minimum(highest_plausible, 0)
+    if_best = (errors - shortfalls)[:, is_rival] / spread[is_rival]
     return bool(largest > np.quantile(if_best.max(axis=1), 1 - ALPHA + _SCREENING_ALPHA))
