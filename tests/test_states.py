@@ -71,7 +71,7 @@ def test_a_maxi_file_of_many_outbursts_gets_their_ranges(predict, table):
     ):
         predict(maxi_curve(table, [58000, 58400]), header=False)
     chosen = predict(maxi_curve(table, [58000, 58400]), header=False, mjd_start="58400", mjd_stop="58470")
-    assert list(chosen.table["label"].fillna("")) == [""] * 500 + STATES + [""] * 130
+    assert list(chosen.table["label"]) == STATES
     assert list(predict(maxi_curve(table, [58000]), header=False).table["label"].dropna()) == STATES
     with pytest.raises(InputError, match="no outburst stands out"):
         predict(maxi_curve(table, []), header=False)

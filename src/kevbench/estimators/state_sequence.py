@@ -63,6 +63,8 @@ class StateSequence(ClusterMixin, BaseEstimator):
         soft state's flux drifts over weeks, while transitions come with flares and drops.
     probability : bool
         Whether to work out `probabilities_`.
+    use_indicators : bool
+        Whether to use the rms, photon index, disk temperature and high-energy colour where `X` has them.
 
     Attributes
     ----------
@@ -79,6 +81,7 @@ class StateSequence(ClusterMixin, BaseEstimator):
     soft_ratio = 1.0
     rapid_change_cost = 0.0
     probability = False
+    use_indicators = False
 
     def __init__(
         self,
@@ -90,6 +93,7 @@ class StateSequence(ClusterMixin, BaseEstimator):
         soft_ratio: float = 1.6,
         rapid_change_cost: float = 2.0,
         probability: bool = True,
+        use_indicators: bool = True,
     ) -> None:
         self.n_states = n_states
         self.soft_below = soft_below
@@ -99,6 +103,7 @@ class StateSequence(ClusterMixin, BaseEstimator):
         self.soft_ratio = soft_ratio
         self.rapid_change_cost = rapid_change_cost
         self.probability = probability
+        self.use_indicators = use_indicators
 
     def fit(self, X: pd.DataFrame, y: None = None) -> Self:
         """Find the states of one outburst.
@@ -117,6 +122,8 @@ class StateSequence(ClusterMixin, BaseEstimator):
         StateSequence
             This estimator, fitted.
         """
+        if not self.use_indicators:
+            X = X.drop(columns=list(_EXPECTED_RANGES), errors="ignore")
         self._check(X)
         order = np.lexsort((X["hardness"], X["mjd"]))
         days = X.iloc[order]

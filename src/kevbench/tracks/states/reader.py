@@ -71,7 +71,7 @@ def read(
     Returns
     -------
     FileSamples
-        The usable observations in order of time, and every row of the file in its own order.
+        The usable observations in order of time, and the file's rows between any chosen dates.
     """
     if not mjd_start < mjd_stop:
         raise InputError(f"mjd_start must be before mjd_stop, but they are {mjd_start:g} and {mjd_stop:g}.")
@@ -81,7 +81,8 @@ def read(
     notes: list[str] = []
     days = _maxi_days(table) if is_maxi else _observations(table, notes)
     is_usable = days[list(_NEEDED)].notna().all(axis=1) & (days["flux"] > 0)
-    if math.isinf(mjd_start) and math.isinf(mjd_stop):
+    has_chosen_dates = not (math.isinf(mjd_start) and math.isinf(mjd_stop))
+    if not has_chosen_dates:
         mjd_start, mjd_stop = _only_outburst(days, is_usable, is_maxi, notes)
     outside = (days["mjd"] < mjd_start) | (days["mjd"] >= mjd_stop)
     if (outside | days["mjd"].isna()).all():
@@ -91,11 +92,14 @@ def read(
         lack = "a 3 sigma detection or a hardness" if is_maxi else "a date, a hardness or a positive flux"
         notes.append(f"{unusable} rows have no state: they lack {lack}.")
     if outside.any():
-        notes.append(f"{outside.sum()} rows lie outside the outburst's dates, and have no state.")
+        fate = "are left out" if has_chosen_dates else "have no state"
+        notes.append(f"{outside.sum()} rows lie outside the outburst's dates, and {fate}.")
     inputs = days[is_usable & ~outside].sort_values("mjd", kind="stable")
     _check(inputs, states)
     passthrough = days if is_maxi else _with_mjd_first(table, days["mjd"])
-    rows = days.index.get_indexer(inputs.index)
+    if has_chosen_dates:
+        passthrough = passthrough[~outside]
+    rows = passthrough.index.get_indexer(inputs.index)
     return FileSamples(inputs.reset_index(drop=True), passthrough, rows, states, notes)
 
 
