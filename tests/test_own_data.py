@@ -19,6 +19,7 @@ import kevbench
 from kevbench import InputError
 from kevbench.api.own_data import own_task
 from kevbench.auditing.run import audit_of
+from kevbench.dtypes import with_text_dtype
 from kevbench.io.tables.files import read_table
 from kevbench.io.tables.names import one_spelling
 from kevbench.signal.sky import chord, link_neighbours, unit_vectors
@@ -80,7 +81,7 @@ def test_every_way_of_saving_gives_the_same_task(name, table, tmp_path):
     SAVES[name](table, tmp_path / name)
     data = built(tmp_path / name, tmp_path)
     pd.testing.assert_frame_equal(
-        data.inputs, table[["flux", "colour", "mission"]].astype({"mission": "category"})
+        data.inputs, with_text_dtype(table)[["flux", "colour", "mission"]].astype({"mission": "category"})
     )
     assert (
         data.samples[["label", "group"]].to_numpy().tolist() == table[["Type", "Object"]].to_numpy().tolist()

@@ -15,6 +15,7 @@ from astropy.table import Table
 import kevbench
 from kevbench import InputError
 from kevbench.api.own_data import one_task
+from kevbench.dtypes import with_text_dtype
 from kevbench.io.tables.columns import find_column, is_numbers, numbers, without_placeholders
 from kevbench.io.tables.files import as_frame, read_table, write_table
 from kevbench.io.tables.passthrough import typed
@@ -166,7 +167,7 @@ def test_each_format_is_named_and_gives_the_same_values(name, table, tmp_path):
     facts = kevbench.inspect(tmp_path / name)
     assert (facts["kind"], facts["format"], facts["rows"]) == ("table", file_format, 60)
     found = typed(read_table(tmp_path / name)).reset_index(drop=True)
-    pd.testing.assert_frame_equal(found[list(table)], table)
+    pd.testing.assert_frame_equal(found[list(table)], with_text_dtype(table))
 
 
 def test_empty_lines_after_an_mrt_table_are_not_rows(table, tmp_path):
@@ -290,7 +291,7 @@ def test_a_big_endian_frame_becomes_one_that_arrow_takes(table):
         list(table.itertuples(index=False)),
         [("object", "S6"), ("class", "S3"), ("flux", ">f8"), ("gmag", ">f8")],
     )
-    pd.testing.assert_frame_equal(as_frame(pd.DataFrame(records)), table)
+    pd.testing.assert_frame_equal(as_frame(pd.DataFrame(records)), with_text_dtype(table))
     assert as_frame(pd.DataFrame(records)).to_parquet()
     with pytest.raises(InputError, match="not a list"):
         as_frame([1, 2])

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import pandas as pd
 import tomli_w
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, error_context
 from kevbench.io.atomic import write_bytes, write_text
 from kevbench.io.tables.columns import find_column
@@ -112,7 +113,7 @@ def _saved(data: object, folder: Path) -> Path:
     for name, column in table.items():
         # Parquet cannot hold a mixture of numbers and text.
         if column.dtype == object and not column.map(pd.api.types.is_list_like).any():
-            table[name] = column.astype("str")
+            table[name] = column.astype(TEXT_DTYPE)
     if (paths := find_column(table, "path")) is not None:
         table[paths.name] = paths.map(
             lambda cell: str(Path(cell).expanduser().absolute()), na_action="ignore"

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from kevbench.auditing.findings import Finding, option
 from kevbench.auditing.same_object import class_agreement, identical_rows
 from kevbench.dataset import LINK_PREFIX, POSITION, Inputs
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.io.tables.names import one_spelling
 from kevbench.signal.arrays import BoolArray, IndexArray
 from kevbench.signal.curves import Curves
@@ -141,7 +142,7 @@ def _as_table(inputs: pd.DataFrame | Windows | NDArray[Any]) -> pd.DataFrame:
         return inputs
     if not isinstance(inputs, Windows):
         flat = pd.DataFrame(inputs.reshape(len(inputs), -1))
-        return flat.astype("str") if inputs.dtype == object else flat
+        return flat.astype(TEXT_DTYPE) if inputs.dtype == object else flat
     # A few weighted sums tell windows apart. Exact whole weights keep equal windows equal.
     weights = np.random.default_rng(0).integers(-(2**20), 2**20, (3, inputs.length))
     parts = []

@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from kevbench.auditing.findings import GIVEAWAY, Finding, option
 from kevbench.auditing.same_object import Agreement
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.io.tables.names import spelling_key
 from kevbench.signal.arrays import BoolArray, FloatArray, IndexArray
 
@@ -281,7 +282,7 @@ def _selection_effects(table: pd.DataFrame, names: pd.Series) -> Iterator[Findin
 def _repeats_class_names(column: pd.Series, labels: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(column):
         return False
-    spelt = column.astype("str").map(spelling_key, na_action="ignore")
+    spelt = column.astype(TEXT_DTYPE).map(spelling_key, na_action="ignore")
     true = labels.map(spelling_key)
     is_class_names = spelt.dropna().isin(set(true)).mean() > 0.5
     return bool(is_class_names and (spelt == true).groupby(true).mean().mean() > 1.3 / true.nunique())

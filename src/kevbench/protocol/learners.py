@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from kevbench.dataset import Inputs, take
+from kevbench.dtypes import with_text_dtype
 from kevbench.protocol.contract import ClassifierProtocol, ClustererProtocol
 from kevbench.protocol.folds import Part
 from kevbench.signal.arrays import FloatArray, IndexArray
@@ -100,7 +101,7 @@ class Clusterer:
                 if name not in columns:
                     columns[name] = np.full(size, 0 if name.startswith("p_") else np.nan, values.dtype)
                 columns[name][rows] = values
-        return pd.DataFrame(columns)
+        return with_text_dtype(pd.DataFrame(columns))
 
     def _preprocessed(self, inputs: Inputs) -> Any:
         if not self.preprocessor:

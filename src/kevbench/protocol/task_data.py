@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kevbench.dataset import LINK_PREFIX, POSITION, Dataset, Inputs, as_kind, one_hot
+from kevbench.dtypes import TEXT_DTYPE, with_text_dtype
 from kevbench.errors import InputError
 from kevbench.evaluation.splits import assign_folds
 from kevbench.protocol.dataset_cache import cached_dataset
@@ -105,9 +106,10 @@ class TaskData:
 
     def _sample_table(self, dataset: Dataset) -> pd.DataFrame:
         parts = (dataset.metadata.reset_index(drop=True), dataset.truth.reset_index(drop=True))
-        samples = pd.concat(parts, axis=1).astype({"id": "str", "group": "str", "label": "str"})
+        samples = with_text_dtype(pd.concat(parts, axis=1))
+        samples = samples.astype({"id": TEXT_DTYPE, "group": TEXT_DTYPE, "label": TEXT_DTYPE})
         if self.task.kind == "cluster":
-            samples["episode"] = samples.get("episode", samples["group"]).astype("str")
+            samples["episode"] = samples.get("episode", samples["group"]).astype(TEXT_DTYPE)
             if samples.groupby("episode")["group"].nunique().max() > 1:
                 raise InputError(f"Task {self.task.name} has an episode that lies in two groups.")
         elif unlabelled := samples["label"].isna().sum():

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from kevbench.dtypes import with_text_dtype
 from kevbench.errors import InputError
 from kevbench.io.atomic import remove_leftovers, replacing, write_bytes, write_text
 from kevbench.store.digests import digest_of, digest_of_bytes
@@ -140,7 +141,8 @@ class Store:
         try:
             tables = [pq.ParquetFile(pa.BufferReader(file)).read(use_threads=False) for file in files]
             places = np.argsort(np.argsort(samples["fold"].to_numpy(), kind="stable"))
-            table = pa.concat_tables(tables, promote_options="permissive").take(places).to_pandas()
+            joined = pa.concat_tables(tables, promote_options="permissive").take(places)
+            table = with_text_dtype(joined.to_pandas())
         except _UNREADABLE:
             raise DamagedError("a stored cell is damaged") from None
         # A fold gives no column for a class that its training part lacked.
@@ -160,7 +162,7 @@ class Store:
             with pq.ParquetFile(
                 self._root / f"data/{digest}.parquet", page_checksum_verification=True
             ) as file:
-                return file.read().to_pandas()
+                return with_text_dtype(file.read().to_pandas())
         except _UNREADABLE:
             raise DamagedError("its stored samples are damaged") from None
 

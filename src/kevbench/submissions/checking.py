@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError
 from kevbench.evaluation.scorer import Scorer, load_scorer
 from kevbench.protocol.task_data import TaskData
@@ -55,7 +56,7 @@ def aligned(table: pd.DataFrame, data: TaskData) -> pd.DataFrame:
     needed = ("id", "label" if data.task.kind == "classify" else "cluster")
     if table.columns.has_duplicates or not set(needed) <= set(table):
         raise InputError(f"its predictions need the columns {' and '.join(needed)}, each once.")
-    ids = table["id"].astype("str")
+    ids = table["id"].astype(TEXT_DTYPE)
     rows = pd.Index(data.tested_samples["id"]).get_indexer(ids)
     _refuse(ids[ids.duplicated()], "ids are repeated")
     train_only = data.samples["id"][data.samples["fold"] < 0]
@@ -72,7 +73,7 @@ def aligned(table: pd.DataFrame, data: TaskData) -> pd.DataFrame:
 
 def _classes(table: pd.DataFrame, ids: pd.Series, data: TaskData) -> pd.DataFrame:
     classes = sorted(data.samples["label"].unique())
-    labels = table["label"].astype("str")
+    labels = table["label"].astype(TEXT_DTYPE)
     columns = [f"p_{name}" for name in classes]
     _refuse(pd.Series(table.columns.difference(["label", *columns])), "columns name no class of the task")
     _refuse(labels[~labels.isin(classes)], "labels are not classes of the task")

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field, PositiveInt, ValidationError
 
+from kevbench.dtypes import with_text_dtype
 from kevbench.errors import InputError
 from kevbench.store.records import Entry, Record
 
@@ -106,6 +107,6 @@ def read_predictions(content: bytes) -> pd.DataFrame:
         file = pq.ParquetFile(pa.BufferReader(content), arrow_extensions_enabled=False)
         if file.metadata.num_rows > _MOST_ROWS or file.metadata.num_columns > _MOST_COLUMNS:
             raise InputError("its predictions are larger than any task.")
-        return file.read().to_pandas(ignore_metadata=True)
+        return with_text_dtype(file.read().to_pandas(ignore_metadata=True))
     except (pa.ArrowException, OSError):
         raise InputError("its predictions are not a readable Parquet file.") from None

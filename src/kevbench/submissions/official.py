@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, suggestion
 from kevbench.execution.plan import make_plan
 from kevbench.protocol.task_data import TaskData
@@ -107,7 +108,7 @@ def _fingerprint(data: TaskData, variant: Variant) -> str:
     trend = np.linspace(1, 2, len(table))
     inputs = [f"{value:.4e}" for value in table.mul(trend, axis=0).mean()]
     columns = [
-        digest_of_bytes(data.samples[name].astype("str").fillna("").str.cat(sep="\n").encode())
+        digest_of_bytes(data.samples[name].astype(TEXT_DTYPE).fillna("").str.cat(sep="\n").encode())
         for name in ("id", "group", "fold", "label")
     ]
     return digest_of([(variant.task, variant.settings_text), data.task.primary_metric, inputs, columns])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, error_context
 from kevbench.io.atomic import write_bytes, write_text
 from kevbench.io.tables.columns import find_column, numbers, required_column
@@ -183,7 +184,7 @@ def _code_files(folder: Path | None, spec: MethodSpec | None, codes: Sequence[Co
 
 def _outside_table(given: pd.DataFrame, data: TaskData) -> pd.DataFrame:
     """Other columns of the export may stay in the file. Beside probabilities, `label` may be the true one."""
-    table = required_column(given, "id").astype("str").rename("id").to_frame()
+    table = required_column(given, "id").astype(TEXT_DTYPE).rename("id").to_frame()
     if data.task.kind == "cluster":
         wanted = ["cluster", *(["statistic"] if find_column(given, "statistic") is not None else [])]
         return table.join(numbers(given, wanted))
@@ -191,7 +192,7 @@ def _outside_table(given: pd.DataFrame, data: TaskData) -> pd.DataFrame:
     if any(find_column(given, f"p_{name}") is not None for name in classes):
         values = numbers(given, [f"p_{name}" for name in classes])
         return table.assign(label=values.fillna(0).idxmax(axis=1).str[2:]).join(values)
-    labels = required_column(given, "predicted").astype("str")
+    labels = required_column(given, "predicted").astype(TEXT_DTYPE)
     known = {spelling_key(name): name for name in classes}
     return table.assign(
         label=labels.map(lambda name: known.get(spelling_key(name), name), na_action="ignore")

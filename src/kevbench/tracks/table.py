@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from kevbench.dataset import Dataset
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, error_context, suggestion
 from kevbench.io.tables.columns import is_numbers, numbers, required_column
 from kevbench.io.tables.files import read_table
@@ -104,7 +105,7 @@ def _passes(table: pd.DataFrame, name: str, wanted: Scalar | tuple[Scalar, ...] 
     values = wanted if isinstance(wanted, tuple) else (wanted,)
     if all(type(value) in (int, float) for value in values) and is_numbers(column):
         column = numbers(table, [name])[name]
-    allowed = as_written(pd.Series([str(value).removesuffix(".0") for value in values], dtype="str"))
+    allowed = as_written(pd.Series([str(value).removesuffix(".0") for value in values], dtype=TEXT_DTYPE))
     return _translated(as_written(column), {value: value for value in allowed.dropna()}, name).notna()
 
 
@@ -136,7 +137,7 @@ def _translated(written: pd.Series, meanings: Mapping[str, str], column: str) ->
                 f"[table] gives '{value}' in '{column}' two meanings, since letter case and spacing do not "
                 "count. Keep one."
             )
-    return written.map({value: by_key.get(key) for value, key in keys.items()}).astype("str")
+    return written.map({value: by_key.get(key) for value, key in keys.items()}).astype(TEXT_DTYPE)
 
 
 def _hint(value: str, known: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from kevbench.auditing.findings import option
 from kevbench.dataset import POSITION
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, suggestion
 from kevbench.io.tables.columns import find_column, is_numbers, required_column
 from kevbench.io.tables.files import read_table, split_selection
@@ -74,7 +75,7 @@ def group_advice(table: pd.DataFrame, label: str) -> str:
     labels = find_column(table, label)
     others = [name for name in table if labels is None or name != labels.name]
     candidates = [name for name in others if names_an_object(name) or not is_numbers(table[name][:1000])]
-    repeating = [name for name in candidates if 1 < table[name].astype("str").nunique() < len(table)]
+    repeating = [name for name in candidates if 1 < table[name].astype(TEXT_DTYPE).nunique() < len(table)]
     likely = sorted(repeating, key=names_an_object, reverse=True)
     choices = [f"--group '{name}'" for name in likely[:3]]
     choices += ["--group sky, to link rows by position"] if position_columns(table) else []
@@ -155,7 +156,7 @@ def _groups(
                 f"all its rows are linked by steps of {data.sky_radius_deg:g} degrees on the sky. "
                 "Group by a column, or lower the radius, as in --group sky:0.01."
             )
-        return pd.Series(regions, known.index).astype("str"), None
+        return pd.Series(regions, known.index).astype(TEXT_DTYPE), None
     if (column := find_column(table, data.group)) is None:
         hint = suggestion(data.group, map(str, table.columns))
         raise InputError(
@@ -174,7 +175,7 @@ def usable_rows(about: pd.DataFrame, given: pd.Series, notes: list[str]) -> pd.S
     has_label = about["label"].notna()
     has_group = about["group"].notna()
     if not has_label.all():
-        marks = sorted(set(given[~has_label].dropna().astype("str").str.strip()) - {""})
+        marks = sorted(set(given[~has_label].dropna().astype(TEXT_DTYPE).str.strip()) - {""})
         notes.append(
             f"Set aside {(~has_label).sum():,} rows with no label"
             + (f" ({listed(marks)})." if marks else ".")

@@ -10,6 +10,7 @@ from scipy.stats import chi2_contingency
 from scipy.stats.contingency import association
 
 from kevbench.dataset import Dataset
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, error_context
 from kevbench.io.astro.series import Series, read_series
 from kevbench.io.tables.columns import find_any_column
@@ -110,7 +111,7 @@ def build(settings: Settings, files: dict[str, Path], data: OwnData) -> Dataset:
             f"{listed([paths[row].name for row in short])}."
         )
     about = listing.about.assign(
-        name=listing.about["id"].astype("str"), link_file=pd.Series(paths.factorize()[0], paths.index)
+        name=listing.about["id"].astype(TEXT_DTYPE), link_file=pd.Series(paths.factorize()[0], paths.index)
     )
     owners = [row for row in about.index for _ in long[row]]
     stretches = [as_inputs(stretch, settings) for row in about.index for stretch in long[row]]
@@ -171,9 +172,9 @@ def _fitting_settings(paths: list[Path], settings: Settings) -> Settings:
 
 def instruments_of(table: pd.DataFrame, stated: dict[Any, str]) -> pd.Series:
     """Return each row's instrument: what its file says, or else what the list does."""
-    named = pd.Series({row: name or None for row, name in stated.items()}, dtype="str")
+    named = pd.Series({row: name or None for row, name in stated.items()}, dtype=TEXT_DTYPE)
     if (column := find_any_column(table, _INSTRUMENT_COLUMNS)) is not None:
-        named = named.fillna(column.astype("str").str.strip().str.upper())
+        named = named.fillna(column.astype(TEXT_DTYPE).str.strip().str.upper())
     return named.fillna("an unnamed instrument")
 
 

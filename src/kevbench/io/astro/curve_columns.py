@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError
 from kevbench.io.tables.columns import (
     is_numbers,
@@ -146,7 +147,7 @@ def _numbers_and_marks(table: pd.DataFrame, name: str) -> tuple[FloatArray, Bool
     """A column as numbers, with NaN for -99 and the like, and which of its cells begin with `<`."""
     is_marked = np.zeros(len(table), bool)
     if not pd.api.types.is_numeric_dtype(table[name]):
-        text = table[name].astype("str")
+        text = table[name].astype(TEXT_DTYPE)
         bare = text.str.replace(_LESS_THAN, "", regex=True)
         is_marked = np.asarray(text.notna() & (bare != text))
         table = table.assign(**{name: bare})

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, TooShortError
 from kevbench.io.astro import light_curves, ogip
 from kevbench.io.astro.curve_columns import (
@@ -275,4 +276,4 @@ def _seconds(table: pd.DataFrame, name: str, given_unit: str) -> tuple[FloatArra
 def _holds_calendar_dates(column: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(column):
         return False
-    return bool(column.dropna().head().astype("str").str.contains(r"\d[-/]\w+[-/]\d").any())
+    return bool(column.dropna().head().astype(TEXT_DTYPE).str.contains(r"\d[-/]\w+[-/]\d").any())

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 import numpy as np
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, suggestion
 from kevbench.io.tables.placeholders import find_placeholders
 from kevbench.signal.arrays import BoolArray
@@ -90,7 +91,7 @@ def numbers(table: pd.DataFrame, names: Sequence[str], any_gap_mark: bool = Fals
         for name, text in texts.items():
             if any_gap_mark:
                 is_gap = text.isna() | text.isin(_words_for_a_gap(text))
-                written = found[name][is_gap].astype("str").str.strip()
+                written = found[name][is_gap].astype(TEXT_DTYPE).str.strip()
                 marks[name] = written[written != ""].value_counts().to_dict()
                 text = text.mask(is_gap)
             values[name] = _parse(text, decimal_comma)
@@ -100,7 +101,7 @@ def numbers(table: pd.DataFrame, names: Sequence[str], any_gap_mark: bool = Fals
         if not any_gap_mark:
             _refuse_first(found[name], is_infinite, "is not a finite number")
         elif is_infinite.any():
-            marks[name] |= result[name][is_infinite].astype("str").value_counts().to_dict()
+            marks[name] |= result[name][is_infinite].astype(TEXT_DTYPE).value_counts().to_dict()
             result[name] = result[name].mask(is_infinite)
     if any_gap_mark:
         result.attrs["gap_marks"] = {name: counts for name, counts in marks.items() if counts}
@@ -165,7 +166,7 @@ def counted(count: int, noun: str) -> str:
 
 def normalised(column: pd.Series) -> pd.Series:
     """Lower-case text without padding, and NaN for each way of writing a missing value."""
-    text = column.astype("str").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
+    text = column.astype(TEXT_DTYPE).str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
     return text.mask(text.isin(MISSING))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, error_context
 from kevbench.io.tables.columns import find_column, required_column
 from kevbench.io.tables.files import is_fits, read_table, split_selection
@@ -15,7 +16,7 @@ PATH = "path"
 
 def listed_files(table: pd.DataFrame, folder: Path) -> Iterator[Path]:
     """The file that each row names, with relative paths taken from `folder`."""
-    for place, cell in required_column(table, PATH).astype("str").fillna("").items():
+    for place, cell in required_column(table, PATH).astype(TEXT_DTYPE).fillna("").items():
         path = (folder / Path(cell.strip().replace("\\", "/")).expanduser()).resolve()
         if not split_selection(path)[0].is_file():
             raise InputError(f"'{cell}' in {table.index.name} {place} is no file. Paths start from {folder}.")

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from kevbench.dtypes import TEXT_DTYPE, with_text_dtype
 from kevbench.errors import InputError, error_context
 from kevbench.io.atomic import replacing
 from kevbench.io.tables.columns import counted, name_key
@@ -224,7 +225,7 @@ def as_frame(data: object) -> pd.DataFrame:
     frame = pd.DataFrame(columns, pd.RangeIndex(len(data))).set_axis(data.columns, axis=1)
     frame.index = data.index
     frame.attrs = data.attrs.copy()
-    return frame
+    return with_text_dtype(frame)
 
 
 def _plain_column(column: pd.Series) -> pd.Series:
@@ -250,6 +251,7 @@ def from_astropy(table: "Table") -> pd.DataFrame:
     table = table.copy(copy_data=False)
     table.convert_bytestring_to_unicode()
     result = table[[name for name in table.colnames if table[name].ndim == 1]].to_pandas(index=False)
+    result = with_text_dtype(result)
     for place, name in enumerate(table.colnames):
         if table[name].ndim > 1:
             result.insert(place, name, list(_native(np.asarray(table[name]))))
@@ -298,7 +300,10 @@ def csv_text(table: pd.DataFrame, separator: str = ",") -> str:
 
     safe = table.rename(columns=defused)
     for place, (_, column) in enumerate(table.items()):
-        if not pd.api.types.is_numeric_dtype(column) and column.astype("str").str.match(_MAYBE_FORMULA).any():
+        if (
+            not pd.api.types.is_numeric_dtype(column)
+            and column.astype(TEXT_DTYPE).str.match(_MAYBE_FORMULA).any()
+        ):
             safe.isetitem(place, column.map(defused))
     return str(safe.to_csv(index=False, sep=separator, lineterminator="\n"))
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from kevbench.dtypes import with_text_dtype
 from kevbench.errors import InputError
 from kevbench.io.tables.text import DECOMPRESSORS, first_lines, text_lines
 
@@ -125,7 +126,7 @@ def stored_tables(path: Path, file_format: str) -> Iterator[list[StoredTable]]:
 
 
 def _parquet(path: Path) -> pd.DataFrame:
-    table = pd.read_parquet(path)
+    table = with_text_dtype(pd.read_parquet(path))
     # pandas stores attrs in the file, and this one was about the text that the table first came from.
     table.attrs.pop("dropped", None)
     return table.reset_index(drop=table.index.names == [None])

@@ -6,6 +6,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.io.tables.columns import MISSING, name_key
 
 # A sign between digits is part of a position, and one at the end of a word tells B+ from B-.
@@ -34,8 +35,8 @@ def spelling_key(name: str) -> str:
 def as_written(names: pd.Series) -> pd.Series:
     """Each name as text without padding, and NaN where it is missing."""
     if pd.api.types.is_numeric_dtype(names):
-        return names.astype("str").str.removesuffix(".0").where(names.notna())
-    text = names.astype("str").str.strip()
+        return names.astype(TEXT_DTYPE).str.removesuffix(".0").where(names.notna())
+    text = names.astype(TEXT_DTYPE).str.strip()
     return text.mask(text.str.lower().isin(_NO_NAME))
 
 
@@ -62,7 +63,7 @@ def is_identifier(column: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(column):
         return False
     some = column.iloc[:: len(column) // 2000 + 1]
-    return bool(some.astype("str").str.strip().str.fullmatch(r"0\d{2,}").any())
+    return bool(some.astype(TEXT_DTYPE).str.strip().str.fullmatch(r"0\d{2,}").any())
 
 
 def is_free_text(names: pd.Series) -> bool:

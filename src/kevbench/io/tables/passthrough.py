@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.io.tables.columns import normalised, uses_decimal_comma
 
 _WHOLE = r"-?\d+"
@@ -51,7 +52,7 @@ def _of_one_type(column: pd.Series) -> pd.Series:
         kind in ("string", "empty", "mixed", "mixed-integer")
         and not column.map(pd.api.types.is_list_like).any()
     ):
-        return column.astype("str")
+        return column.astype(TEXT_DTYPE)
     return column
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from astropy.coordinates import Angle
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError
 from kevbench.io.tables.columns import FUNCTION_CALL, find_any_column, is_numbers, normalised, numbers
 from kevbench.signal.arrays import FloatArray
@@ -67,7 +68,7 @@ def to_mjd(column: pd.Series) -> pd.Series:
     if is_numbers(column):
         days = numbers(column.to_frame(), [column.name])[column.name]
         if days.between(19_000_101, 21_001_231).any():
-            return _from_calendar(days.map("{:.0f}".format, na_action="ignore").astype("str"))
+            return _from_calendar(days.map("{:.0f}".format, na_action="ignore").astype(TEXT_DTYPE))
         if "date" in str(column.name).lower() and "jd" not in str(column.name).lower():
             raise InputError(
                 f"column '{column.name}' may hold a spreadsheet's day numbers. If it is MJD, name it so."
@@ -78,7 +79,7 @@ def to_mjd(column: pd.Series) -> pd.Series:
                 f"'{column[odd].iloc[0]}' in column '{column.name}' is not an MJD, a JD or a date."
             )
         return days
-    return _from_calendar(column.astype("str").where(normalised(column).notna()))
+    return _from_calendar(column.astype(TEXT_DTYPE).where(normalised(column).notna()))
 
 
 def calendar_date(mjd: float) -> str:
@@ -140,7 +141,7 @@ def position_columns(table: pd.DataFrame) -> tuple[str, ...]:
 
 def _joined_parts(table: pd.DataFrame) -> pd.DataFrame:
     parts = numbers(table, [name for name in _CDS_PARTS if name != "DE-"])
-    sign = np.where(table["DE-"].astype("str").str.strip() == "-", -1, 1)
+    sign = np.where(table["DE-"].astype(TEXT_DTYPE).str.strip() == "-", -1, 1)
     ra = 15 * (parts["RAh"] + parts["RAm"] / 60 + parts["RAs"] / 3600)
     dec = sign * (parts["DEd"] + parts["DEm"] / 60 + parts["DEs"] / 3600)
     return pd.DataFrame({"ra": ra, "dec": dec})

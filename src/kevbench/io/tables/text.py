@@ -17,6 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, error_context
 from kevbench.io.tables.columns import is_numbers, name_key
 
@@ -140,7 +141,7 @@ def _units(lines: Sequence[str], separator: str, header: list[str]) -> dict[str,
         return {}
     units, rule = (_cells(line, separator) for line in lines)
     is_rule = len(rule) == len(header) and all(set(cell) == {"-"} for cell in rule)
-    if not is_rule or (any(units) and is_numbers(pd.Series(units, dtype="str"))):
+    if not is_rule or (any(units) and is_numbers(pd.Series(units, dtype=TEXT_DTYPE))):
         return {}
     return dict(zip(header, units, strict=False))
 
@@ -172,10 +173,10 @@ def _find_header(
     comment = _commented_header(lines[:index], separator, len(cells))
     if comment is not None and any(map(_is_number, cells)):
         return separator, comment, False
-    is_data = is_numbers(pd.Series(cells, dtype="str"))
+    is_data = is_numbers(pd.Series(cells, dtype=TEXT_DTYPE))
     if is_data and not may_lack_header:
         raise InputError(f"line {index + 1} holds numbers, and no line above it names the columns. Add one.")
-    if len(cells) == 1 and not is_data and not is_numbers(pd.Series(lines[index + 1 :], dtype="str")):
+    if len(cells) == 1 and not is_data and not is_numbers(pd.Series(lines[index + 1 :], dtype=TEXT_DTYPE)):
         raise InputError(
             "its lines do not split into the same number of values at commas, semicolons, tabs, bars or "
             "spaces. Save it as CSV."
@@ -240,7 +241,7 @@ def _regular_cells(
                 pyarrow.csv.ReadOptions(skip_rows=start, column_names=names),
                 pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-            ).to_pandas()
+            ).to_pandas(types_mapper=lambda _: TEXT_DTYPE)
     except pa.ArrowException:
         return None
     # After a stray quotation mark Arrow joins lines, or loses them, without a word.
@@ -263,8 +264,8 @@ def _any_cells(path: Path, start: int, separator: str, header: list[str]) -> pd.
     rows = _rows(islice(_lines(path), start, None), start, separator, header)
     chunks = []
     while chunk := dict(islice(rows, _ROWS_PER_CHUNK)):
-        chunks.append(pd.DataFrame(list(chunk.values()), list(chunk), dtype="str"))
-    return pd.concat(chunks) if chunks else pd.DataFrame(columns=range(len(header)), dtype="str")
+        chunks.append(pd.DataFrame(list(chunk.values()), list(chunk), dtype=TEXT_DTYPE))
+    return pd.concat(chunks) if chunks else pd.DataFrame(columns=range(len(header)), dtype=TEXT_DTYPE)
 
 
 def _rows(
@@ -334,9 +335,9 @@ def _data_rows(cells: pd.DataFrame, header: list[str]) -> tuple[pd.DataFrame, di
 def _is_blank(table: pd.DataFrame) -> pd.Series:
     """Which rows hold only empty cells, or the short dashes that stand for them."""
     marks = ["", "-", "--"]
-    is_blank = table.iloc[:, 0].isin(marks)
+    is_blank = table.iloc[:, 0].isin(marks).to_numpy(copy=True)
     is_blank[is_blank] = table[is_blank].isin(marks).all(axis=1)
-    return is_blank
+    return pd.Series(is_blank, table.index)
 
 
 def _blank_rows(path: Path, table: pd.DataFrame, separator: str) -> list[int]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from kevbench.dataset import Dataset
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.specs.base import Settings
 from kevbench.tracks.states.maxi import MAXI_COLUMNS, Band, maxi_detections, observations
 from kevbench.tracks.states.outbursts import extended_features, features, outburst_dataset
@@ -152,7 +153,7 @@ def _pca_table(path: Path) -> pd.DataFrame:
 def _labelled(curve: pd.DataFrame, outburst: str) -> pd.DataFrame:
     intervals = INTERVALS[outburst]
     days = curve[curve["mjd"].between(intervals[0][1], intervals[-1][2], inclusive="left")].sort_values("mjd")
-    labels = pd.Series(index=days.index, dtype="str")
+    labels = pd.Series(index=days.index, dtype=TEXT_DTYPE)
     for state, start, stop in intervals:
         labels[days["mjd"].between(start, stop, inclusive="left")] = state
     return days.assign(label=labels)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kevbench.dataset import Prediction
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.estimators.state_sequence import UNNAMED, StateSequence
 from kevbench.io.tables.quantities import calendar_date
 from kevbench.specs.base import Settings
@@ -49,9 +50,9 @@ def present(path: Path, days: pd.DataFrame, predictions: pd.DataFrame, settings:
 
 def _names_by_vote(days: pd.DataFrame, clusters: pd.Series) -> pd.Series:
     sequence = StateSequence(probability=False).fit(days)
-    names = pd.Series(np.array(sequence.cluster_names_, object)[sequence.labels_], dtype="str")
+    names = pd.Series(np.array(sequence.cluster_names_, object)[sequence.labels_], dtype=TEXT_DTYPE)
     winners = names.groupby(clusters).agg(lambda votes: votes.value_counts(dropna=False).idxmax())
-    return clusters.map(winners).astype("str").where(clusters >= 0)
+    return clusters.map(winners).astype(TEXT_DTYPE).where(clusters >= 0)
 
 
 def _transitions(mjd: pd.Series, labels: pd.Series) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from kevbench.dtypes import TEXT_DTYPE
 from kevbench.evaluation.clustering import MatchedClusters, class_scores
 from kevbench.evaluation.scorer import Artifacts
 from kevbench.tracks.states.outbursts import FEATURE_PREFIX
@@ -63,7 +64,7 @@ class StateScores(MatchedClusters):
         if "label" in self.predictions:
             return self.predictions["label"].fillna("unnamed").where(clusters >= 0, "noise")
         matched = self.matched_classes().groupby([self.truth["episode"], clusters]).transform("first")
-        return matched.fillna("spare cluster " + clusters.astype(str)).where(clusters >= 0, "noise")
+        return matched.fillna("spare cluster " + clusters.astype(TEXT_DTYPE)).where(clusters >= 0, "noise")
 
 
 def _first_outbursts(days: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -71,8 +72,8 @@ def _first_outbursts(days: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _naming_scores(days: pd.DataFrame) -> dict[str, float]:
-    actual = days["label"].astype("str").str.replace("^[hs]ims", "intermediate", regex=True)
-    named = days["name"].astype("str").str.replace("^[hs]ims", "intermediate", regex=True)
+    actual = days["label"].astype(TEXT_DTYPE).str.replace("^[hs]ims", "intermediate", regex=True)
+    named = days["name"].astype(TEXT_DTYPE).str.replace("^[hs]ims", "intermediate", regex=True)
     # Some labels do not say whether a day is in the rise or the decay, so either will do.
     named = named.mask(actual.isin(("hard", "intermediate")), named.str.replace("-.*", "", regex=True))
     if not days["has_intermediate_labels"].all():
