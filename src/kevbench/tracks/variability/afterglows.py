@@ -14,6 +14,8 @@ from kevbench.tracks.curves import Training, reader
 
 _MODES = ("WT_incbad", "PC_incbad")
 _SHAPES = {"No breaks": "no-breaks", "One-break": "one-break", "Canonical": "canonical", "Oddball": "oddball"}
+# The catalogue has this burst again, with the same curve, as GRB 081211B.
+_SECOND_NAME = "GRB 081211"
 _FEWEST_POINTS = 3
 _LONGEST_SHORT_T90_S = 2.0
 _T90_FIELD = 8
@@ -28,7 +30,7 @@ def build(settings: Settings, files: Mapping[str, Path]) -> Dataset:
     """Return each burst's curve, with the label that the setting `target` names."""
     table = pd.read_csv(files["bursts"], sep=";", index_col="GRB")
     # A repeated name has one row without a type. Two rows are of sources that are not bursts.
-    table = table[table["lc type"].isin(_SHAPES) & table.index.str.startswith("GRB ")]
+    table = table[table["lc type"].isin(_SHAPES) & table.index.str.startswith("GRB ")].drop(_SECOND_NAME)
     if settings["target"] == "shape":
         labels = table["lc type"].map(_SHAPES)
     elif settings["target"] == "flares":
