@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from astropy.timeseries import LombScargle
+from helpers import task_data
 
 from kevbench.auditing.fold_overlap import duplicates
 from kevbench.dataset import take
@@ -131,3 +132,18 @@ def test_the_audit_finds_a_copied_curve_in_another_fold():
     finding = next(duplicates(curves[np.array([12, 13, 14, 12])], samples))
     assert finding.level == "leak"
     assert "a and d" in finding.text
+
+
+@pytest.mark.parametrize(
+    ("task", "counts", "points"),
+    [
+        ("afterglows", {"no-breaks": 580, "canonical": 383, "one-break": 305, "oddball": 162}, None),
+        ("blazars", {"FSRQ": 269, "BL Lac": 199}, (84_853, 251_139 - 492)),
+    ],
+)
+def test_the_real_tasks_have_the_catalogues_classes_and_no_copies(task, counts, points, mirror):
+    data = task_data(f"variability-{task}")
+    assert data.samples["label"].value_counts().to_dict() == counts
+    assert next(duplicates(data.inputs, data.samples)).level == "pass"
+    if points:
+        assert tuple(np.bincount(data.inputs.is_limit)) == points

@@ -152,7 +152,7 @@ def _thinned(
     weights = errors**-2
     totals = np.bincount(runs, weights)
     mean_places = np.bincount(runs, weights * places) / totals
-    return mean_places, np.bincount(runs, weights * levels) / totals, totals**-0.5
+    return mean_places, np.bincount(runs, weights * levels) / totals, np.asarray(totals**-0.5, float)
 
 
 def _broken_lines(

@@ -104,9 +104,11 @@ def after_trigger(file: CurveFile, trigger: float | None = None) -> CurveFile:
     is_after = times > 0
     if not is_after.any():
         raise TooShortError("it has no point after the trigger.")
-    columns = (times, file.curve.values, file.curve.errors, file.curve.is_limit)
+    curve = Curve.of(
+        np.where(is_after, times, np.nan), file.curve.values, file.curve.errors, file.curve.is_limit
+    )
     notes = [] if is_after.all() else ["Left out the points up to the trigger."]
-    return replace(file, curve=Curve(*(each[is_after] for each in columns)), notes=[*file.notes, *notes])
+    return replace(file, curve=curve, notes=[*file.notes, *notes])
 
 
 def check_like_training(file: CurveFile, training: Training) -> list[str]:

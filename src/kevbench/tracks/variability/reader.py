@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -58,7 +58,7 @@ def read(
     # Asked last, since no answer would help a curve that is too short or too coarse.
     if scale is None:
         raise InputError(_crab_question(series, settings))
-    batches = Windows.of(samples.inputs).batches()
+    batches = cast("Windows", samples.inputs).batches()
     levels = np.concatenate([batch.sum(axis=1).mean(axis=1, dtype=float) for batch in batches])
     if (typical := np.median(levels)) < _FAINTEST_MCRAB:
         raise InputError(f"it would be {typical:.2g} mCrab, so its units are off. Check crab_rate={scale:g}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from kevbench.tracks.windowing import windows_dataset
 def mcrab_dataset(stretches: Sequence[Stretch], about: pd.DataFrame, settings: Settings) -> Dataset:
     """Return the data set of `windows_dataset`, with counts a second turned into mCrab."""
     dataset = windows_dataset(stretches, about, settings)
-    windows = Windows.of(dataset.inputs)
+    windows = cast("Windows", dataset.inputs)
     in_mcrab = windows.series * np.float32(1000 / float(settings["crab_rate"]))
     return replace(dataset, inputs=replace(windows, series=in_mcrab))
 
