@@ -211,6 +211,24 @@ def test_a_steady_source_seen_in_frames_has_poisson_scatter(stamp, header, start
     np.testing.assert_allclose(kevbench.bin_events(backwards, 4)["rate"], rates)
 
 
+@pytest.mark.parametrize(("rate", "header"), [(0.5, {}), (20, {"TIMEDEL": 1e-5})])
+def test_frames_are_found_for_a_faint_source_and_despite_a_finer_timedel(rate, header, tmp_path):
+    frames = 2.6 * (np.arange(3000) + 0.5)
+    times = frames.repeat(np.random.default_rng(0).poisson(rate * 2.6, len(frames)))
+    curve = kevbench.bin_events(write_events(tmp_path / "a.evt", times, [(0, 7800)], **header), 4)
+    assert curve["rate"].std() == pytest.approx((rate / 4) ** 0.5, rel=0.06)
+    assert "frames of 2.6 s" in curve.attrs["notes"][-1]
+
+
+@pytest.mark.parametrize("names", [("GTI", "STDGTI04"), ("GTI00003", "GTI00303")])
+def test_a_gap_in_a_later_table_of_good_times_is_no_eclipse(names, tmp_path):
+    events = Table({"TIME": np.r_[0.25:80:0.5, 110.25:200:0.5]})
+    events["CCDNR"] = 4
+    good_times = [(names[0], {}, [(0.0, 200.0)]), (names[1], {}, [(0.0, 80.0), (110.0, 200.0)])]
+    path = write_tables(tmp_path / "a.evt", events, {}, good_times)
+    assert kevbench.bin_events(path, 10)["rate"].tolist() == [2] * 17
+
+
 SUBSPACE = {"DSTYP1": "CCDNR", "DSTYP2": "TIME", "DSVAL1": "1", "DSREF2": ":GTI00003"}
 SUBSPACE |= {"2DSVAL1": "4", "2DSREF2": ":GTI00103"}
 

@@ -238,3 +238,23 @@ def test_erositas_curve_is_its_total_band():
     is_used = np.isfinite(rates[0])
     assert (len(rates), is_used.sum()) == (1, 18)
     np.testing.assert_array_equal(rates[0, is_used], fits.getdata(path)["RATE"][is_used, 0])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".lc"])
+@pytest.mark.parametrize(("name", "whole"), [("FRACEXP", 1.0), ("EXPOSURE", 2.0)])
+def test_placeholders_and_barely_exposed_bins_are_gaps_in_any_format(suffix, name, whole, tmp_path):
+    shares = np.r_[0.1, 0.75, np.ones(18)]
+    counts = np.r_[(2 * RATES * shares)[:18], -999, -999]
+    columns = {"TIME": 2.0 * np.arange(20), "COUNTS": counts, name: whole * shares}
+    path = tmp_path / f"curve{suffix}"
+    if suffix == ".csv":
+        pd.DataFrame(columns).to_csv(path, index=False)
+    else:
+        write_fits(path, columns, {"TIMEPIXR": 0})
+    assert found(path) == [(2, list(RATES[1:18]))]
+    assert "Took -999 as missing, in 2 bins." in read_light_curve(path).notes
+
+
+def test_counts_that_are_stated_to_be_per_second_are_not_divided_again(tmp_path):
+    columns = {"TIME": TIMES, "COUNTS": RATES * units.count / units.s}
+    assert found(write_fits(tmp_path / "a.lc", columns, {"TIMEPIXR": 0})) == EXPECTED

@@ -82,7 +82,7 @@ def read_events(hdus: Any, region: Region | None, with_energies: bool) -> tuple[
         notes.append("It has no table of good times, so those were taken from the events and their gaps.")
     if not len(good_times):
         raise InputError("it has no good time: all its intervals are empty.")
-    resolution_s = ogip.resolution_s(table) or _evident_frame_s(times)
+    resolution_s = _frame_s(ogip.resolution_s(table), times)
     energies = _energies(hdus, table) if with_energies else None
     if energies is not None and (unknown := np.isnan(energies).sum()):
         notes.append(f"Left out {unknown} events that have no energy.")
@@ -107,16 +107,16 @@ def _main_ccds(table: Any, selected: BoolArray | slice) -> list[int]:
     return [int(ccd) for ccd in ccds[counts >= min(_NOTABLE_SHARE * counts.sum(), counts.max())]]
 
 
-def _evident_frame_s(times: FloatArray) -> float:
-    """If most events share their time with another, few frames are empty, and the usual wait is a frame."""
+def _frame_s(stated_s: float, times: FloatArray) -> float:
+    """The stated frame time, unless many events share their times, and those come in longer steps."""
     some = times[:_EVENTS_SAMPLED]
     stamps = np.unique(some[np.isfinite(some)])
-    if not _FEWEST_FRAMES <= len(stamps) < len(some) / 2:
-        return 0.0
+    if not _FEWEST_FRAMES <= len(stamps) < (1 - _NOTABLE_SHARE) * len(some):
+        return stated_s
     waits = np.diff(stamps)
-    usual = float(np.median(waits))
-    is_regular = np.mean(np.abs(waits / usual - 1) < 0.01) > 0.5
-    return usual if is_regular else 0.0
+    step = float(np.quantile(waits, _NOTABLE_SHARE, method="lower"))
+    is_regular = np.mean(np.abs(waits / step - np.round(waits / step)) < 0.01) > 0.5
+    return step if is_regular and step > 1.5 * stated_s else stated_s
 
 
 def _times_with_events(times: FloatArray) -> FloatArray:

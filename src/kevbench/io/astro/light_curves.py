@@ -11,9 +11,19 @@ import pandas as pd
 
 from kevbench.errors import InputError
 from kevbench.io.astro import ogip
-from kevbench.io.astro.rate_tables import bin_times, exposed_rates, rate_table, separate_bands, stated_widths
-from kevbench.io.tables.columns import find_any_column, is_numbers, name_key, numbers
+from kevbench.io.astro.rate_tables import (
+    bin_times,
+    exposed_rates,
+    exposed_shares,
+    is_per_second,
+    is_well_exposed,
+    rate_table,
+    separate_bands,
+    stated_widths,
+)
+from kevbench.io.tables.columns import counted, find_any_column, is_numbers, name_key, numbers
 from kevbench.io.tables.files import is_fits, read_table
+from kevbench.io.tables.placeholders import find_placeholders
 from kevbench.io.tables.quantities import factor, stated_unit, to_mjd
 from kevbench.signal.arrays import FloatArray
 from kevbench.signal.events import good_seconds
@@ -119,6 +129,8 @@ def from_fits(hdus: Any, layout: TextLayout | None = None) -> LightCurve:
             f"Its energy bands overlap, so only band {', '.join(str(b + 1) for b in bands)} is used."
         )
     rates, exposure_notes = exposed_rates(table, name, bands, widths, good_s / widths)
+    notes += exposure_notes
+    rates = _without_placeholders(rates, values[bands], notes)
     is_timed = np.isfinite(starts)
     return LightCurve(
         starts[is_timed],
@@ -128,7 +140,7 @@ def from_fits(hdus: Any, layout: TextLayout | None = None) -> LightCurve:
         good_times,
         ogip.instrument(hdus, table),
         table.columns[name].unit or "",
-        [*notes, *exposure_notes],
+        notes,
     )
 
 
@@ -149,10 +161,31 @@ def from_table(table: pd.DataFrame, layout: TextLayout | None = None) -> LightCu
     times, mjd_of_zero = _times(table, layout)
     is_timed = np.isfinite(times)
     bin_s = layout.file_bin_s or _bin_width(times[is_timed])
-    if holds_counts(table, columns[0]):
-        rates = rates / bin_s
+    shares, notes = _exposed_shares(table, bin_s)
+    rates = _without_placeholders(rates, rates, notes)
+    divisors = shares * bin_s if holds_counts(table, columns[0]) else 1.0
+    rates = rates / np.where(is_well_exposed(shares), divisors, np.nan)
     unit = stated_unit(table, columns[0]) or ""
-    return LightCurve(times[is_timed], rates[:, is_timed], bin_s, mjd_of_zero, unit=unit)
+    return LightCurve(times[is_timed], rates[:, is_timed], bin_s, mjd_of_zero, unit=unit, notes=notes)
+
+
+def _exposed_shares(table: pd.DataFrame, bin_s: float) -> tuple[FloatArray, list[str]]:
+    """The share of each bin that was exposed, by the columns that a FITS curve would have, and notes."""
+    if (column := find_any_column(table, ("fracexp", "exposure"))) is None:
+        return np.ones(len(table)), []
+    values = numbers(table, [column.name])[column.name].to_numpy()
+    if name_key(column.name) == "fracexp":
+        return values, []
+    return exposed_shares(values, stated_unit(table, column.name), bin_s)
+
+
+def _without_placeholders(rates: FloatArray, written: FloatArray, notes: list[str]) -> FloatArray:
+    """The rates, with NaN where the file has -99 or the like. A positive value may be a flare, and stays."""
+    found = sorted({value for band in written for value in find_placeholders(band) if value < 0})
+    for value in found:
+        count = (written == value).any(axis=0).sum()
+        notes.append(f"Took {value:.7g} as missing, in {counted(count, 'bin')}.")
+    return np.where(np.isin(written, found), np.nan, rates)
 
 
 def _rate_columns(table: pd.DataFrame, chosen: int | str | None) -> list[str]:
@@ -172,9 +205,7 @@ def _rate_columns(table: pd.DataFrame, chosen: int | str | None) -> list[str]:
 def holds_counts(table: pd.DataFrame, name: str) -> bool:
     """Return whether a column is of counts in each bin, and not in each second."""
     words = f"{name} {stated_unit(table, name) or ''}".lower()
-    return bool(re.search(r"count|\bcts?\b", words)) and not re.search(
-        r"rate|(/|per)[ _]?s|s(ec)?[\^*{(]*-1", words
-    )
+    return bool(re.search(r"count|\bcts?\b", words)) and not is_per_second(words)
 
 
 def _times(table: pd.DataFrame, layout: TextLayout) -> tuple[FloatArray, float | None]:

@@ -1,5 +1,6 @@
 """The bins of an OGIP rate table: their times, energy bands and exposure (OGIP/93-003)."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -74,15 +75,15 @@ def exposed_rates(
     `good_shares` is the share of each bin that lies in good time.
     """
     values = ogip.values_of(table, name)[bands]
-    are_counts = name.endswith("COUNTS")
+    are_counts = name.endswith("COUNTS") and not is_per_second(table.columns[name].unit or "")
     columns = ogip.column_names(table)
-    is_good = _is_well_exposed(good_shares)
+    is_good = is_well_exposed(good_shares)
     notes: list[str] = []
     if columns & {"FRACEXP", "EXPOSURE"}:
         shares, notes = _stated_shares(table, widths)
         shares = shares[bands] if len(shares) > 1 else shares
         # eROSITA's FRACEXP also counts lost area. Its FRACTIME is the time alone.
-        is_good = is_good & _is_well_exposed(
+        is_good = is_good & is_well_exposed(
             ogip.values_of(table, "FRACTIME") if "FRACTIME" in columns else shares
         )
         # A rate beside such a column is corrected already.
@@ -116,8 +117,18 @@ def _band_limits(hdus: Any, table: Any, count: int) -> FloatArray | None:
 def _stated_shares(table: Any, widths: FloatArray) -> tuple[FloatArray, list[str]]:
     if "FRACEXP" in ogip.column_names(table):
         return ogip.values_of(table, "FRACEXP"), []
-    exposures = ogip.values_of(table, "EXPOSURE")
-    unit = table.columns["EXPOSURE"].unit
+    return exposed_shares(ogip.values_of(table, "EXPOSURE"), table.columns["EXPOSURE"].unit, widths)
+
+
+def is_per_second(words: str) -> bool:
+    """Return whether a column's name or unit says that it is a rate."""
+    return bool(re.search(r"rate|(/|per)[ _]?s|s(ec)?[\^*{(]*-1", words.lower()))
+
+
+def exposed_shares(
+    exposures: FloatArray, unit: str | None, widths: FloatArray | float
+) -> tuple[FloatArray, list[str]]:
+    """Return the share of each bin that was exposed, and a note if the `exposures` are no times."""
     try:
         shares = exposures * ogip.seconds_per(unit) / widths
     except InputError:
@@ -135,7 +146,8 @@ def _usual(shares: FloatArray) -> float:
     return float(np.median(exposed)) if len(exposed) else 1.0
 
 
-def _is_well_exposed(shares: FloatArray) -> BoolArray:
+def is_well_exposed(shares: FloatArray) -> BoolArray:
+    """Return which bins were exposed for enough of their width to be used."""
     return shares >= _LEAST_EXPOSURE * _usual(shares)
 
 
