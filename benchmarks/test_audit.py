@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 
 # The tests run a quick version on the same tables.
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from audit_tables import PLANTED_COLUMNS, PLANTED_REPEATS, audited, honest_table, is_caught
+from audit_tables import FAINT, PLANTED_COLUMNS, PLANTED_REPEATS, audited, honest_table, is_caught
 
 # The rules were designed on seeds below 1,000.
 FIRST_SEED = 10_000
@@ -46,5 +46,4 @@ def test_planted_leaks_are_caught(number, kind, tmp_path):
     seeds = [(FIRST_SEED + seed, number + 1) for seed in range(TABLES_PER_LEAK)]
     caught = [bool(is_caught(kind, np.random.default_rng(seed), tmp_path)) for seed in seeds]
     report(kind, caught)
-    # Noise of half a step leaves a column no stronger than many honest measurements.
-    assert np.mean(caught) >= (0.25 if "0.5 steps" in kind else 0.85)
+    assert np.mean(caught) >= (0.25 if kind in FAINT else 0.85)

@@ -115,6 +115,13 @@ def _probability(table, random):
     return softmax(logits, axis=1)[:, 0]
 
 
+def _storm_time(table, random):
+    """Each class comes in storms of about eight rows, at random times."""
+    place = table.groupby("label").cumcount() // 8
+    storms = pd.factorize(table["label"] + place.astype(str))[0]
+    return 1e7 * random.random(len(table))[storms] + 100 * random.random(len(table))
+
+
 PLANTED_COLUMNS = {
     "the label as a code": _codes,
     "that code, with 60% of it missing": lambda t, r: np.where(r.random(len(t)) < 0.6, np.nan, _codes(t, r)),
@@ -132,6 +139,10 @@ PLANTED_COLUMNS = {
     "a flag for one class": lambda t, r: (_codes(t, r) == 0) * 1,
     "a value that only one class has": lambda t, r: np.where(_codes(t, r) == 0, r.random(len(t)), np.nan),
     "a classifier's probability of one class": _probability,
+    "a value that only 80% of one class have": lambda t, r: np.where(
+        (_codes(t, r) == 0) & (r.random(len(t)) < 0.8), r.random(len(t)), np.nan
+    ),
+    "a time, where each class comes in storms": _storm_time,
 }
 
 
@@ -162,7 +173,15 @@ PLANTED_REPEATS = {
     ),
     "one object's rows, at one position": lambda t, r: _positions(_repeated(t, r, 0.01), r, 1e-5),
     "neighbours on the sky of one class": lambda t, r: _positions(_repeated(t, r, 0.01), r, 0.1),
+    "nearly equal rows, with no name or position": lambda t, r: _repeated(t, r, 0.001),
 }
+
+# In a small table these are no plainer than what honest measurements often show.
+FAINT = (
+    "the label plus noise of 0.5 steps",
+    "a time, where each class comes in storms",
+    "nearly equal rows, with no name or position",
+)
 
 
 def audited(table, group, folder, **options):

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from audit_tables import PLANTED_COLUMNS, PLANTED_REPEATS, audited, honest_table, is_caught
+from audit_tables import FAINT, PLANTED_COLUMNS, PLANTED_REPEATS, audited, honest_table, is_caught
 from helpers import task_data, write_events
-from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine, make_blobs
 
 import kevbench
 from kevbench import InputError
@@ -32,7 +32,7 @@ def table():
     )
 
 
-@pytest.mark.parametrize("kind", [kind for kind in PLANTED_COLUMNS | PLANTED_REPEATS if "0.5" not in kind])
+@pytest.mark.parametrize("kind", [kind for kind in PLANTED_COLUMNS | PLANTED_REPEATS if kind not in FAINT])
 def test_each_kind_of_planted_leak_is_caught(kind, tmp_path):
     assert all(is_caught(kind, np.random.default_rng(seed), tmp_path, most_rows=400) for seed in (0, 1))
 
@@ -47,6 +47,53 @@ def test_strong_honest_predictors_are_a_note(load, tmp_path):
     audit = cheap_audit(load(as_frame=True).frame, tmp_path, label="target")
     assert not audit.leaks
     assert "strong predictor" in repr(audit)
+
+
+@pytest.mark.parametrize(("class_count", "step"), [(2, 3.5), (3, 2), (3, 3)])
+def test_gaussian_classes_with_one_strong_column_pass_unless_they_sit_on_codes(class_count, step, tmp_path):
+    codes = np.arange(300) % class_count
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=[*"abc"]).assign(label=codes)
+    measured = table["a"] + step * codes
+    assert not audited(table.assign(a=measured), "none", tmp_path)[1]
+    assert "label plus noise" in leaking(cheap_audit(table.assign(a=measured / step * 1e-12), tmp_path))
+
+
+def test_blobs_that_one_column_parts_perfectly_pass(tmp_path):
+    values, labels = make_blobs(300, centers=[[-7, 0, 1], [1, 3, 1], [12, 5, 1]], random_state=0)
+    assert not audited(pd.DataFrame(values).assign(label=labels), "none", tmp_path)[1]
+
+
+def test_times_of_events_that_come_in_storms_stop_a_run_until_it_is_answered(table, tmp_path):
+    random = np.random.default_rng(0)
+    storms = table.index % 40
+    table = table.assign(gps=1e9 + 1e7 * random.random(40)[storms] + 600 * random.random(400))
+    assert "--drop gps" in leaking(cheap_audit(table, tmp_path))
+    assert not audited(table.assign(storm=storms), "storm", tmp_path, drop=["gps"])[1]
+    assert not audited(table, "none", tmp_path, keep=["gps"])[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "plant"),
+    [
+        ("ref", lambda labels, u: np.where(labels == "W", "Veron", np.where(u < 0.5, "Simbad", "NED"))),
+        ("ref", lambda labels, u: np.where(u < 0.5, "Simbad", "paper " + labels)),
+        ("redshift", lambda labels, u: np.where((labels == "W") & (u < 0.8), u, -1)),
+        ("label_prob", lambda labels, u: 1 - u**3 / 2),
+    ],
+)
+def test_columns_that_exist_only_once_the_class_is_known_stop_a_run(name, plant, table, tmp_path):
+    table[name] = plant(table["label"], np.random.default_rng(1).random(400))
+    assert [leak.text.split("'")[1] for leak in audited(table, "none", tmp_path)[1]] == [name]
+
+
+def test_nearly_equal_rows_of_one_class_are_put_in_one_group(table, tmp_path):
+    twice = pd.concat([table] * 2, ignore_index=True)
+    twice[[*"abc"]] += np.random.default_rng(1).normal(0, 0.003, (800, 3))
+    data, leaks = audited(twice, "none", tmp_path)
+    groups = data.samples["group"].to_numpy()
+    assert not leaks
+    assert (groups[:400] == groups[400:]).mean() > 0.98
+    assert len(set(groups)) > 350
 
 
 def test_rows_that_are_equal_by_chance_and_harmless_positions_are_left_alone(table, tmp_path):
@@ -207,8 +254,8 @@ def test_the_raw_training_set_fails(mirror, cli):
         "audit", "--data", next(mirror.rglob("TD.csv")), "--label", "True_Class", "--group", "sky", expect=1
     )
     named = {line.split("'")[1] for line in done.stdout.splitlines() if line.startswith("LEAK")}
-    assert {"Class", "P_AGN", "P_YSO"} <= named
-    assert all(name in ("Class", "Class_ref") or "P_" in name for name in named)
+    assert {"Class", "Class_prob", "P_AGN", "P_YSO"} <= named
+    assert all(name.startswith("Class") or "P_" in name for name in named)
 
 
 @pytest.mark.parametrize(

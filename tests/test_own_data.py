@@ -264,6 +264,21 @@ def test_keep_holds_the_spellings_of_classes_and_groups_apart(table, tmp_path):
     assert not audit_of(apart, with_probes=False).leaks
 
 
+def test_true_and_false_are_the_same_feature_in_a_file_as_in_a_frame(table, tmp_path):
+    table = table.assign(variable=table.index % 5 == 0)
+    table.to_csv(tmp_path / "table.csv", index=False)
+    for data in (table, tmp_path / "table.csv"):
+        found = task_data(own_task(data, "Type", "object", (), (), {}, tmp_path)).inputs["variable"]
+        assert list(found) == list(table["variable"] * 1.0)
+
+
+def test_a_placeholder_among_numbered_classes_is_no_class(table, tmp_path):
+    table["Type"] = np.where(table.index < 6, -99, pd.factorize(table["Type"])[0] - 1)
+    data = task_data(own_task(table, "Type", "object", (), (), {}, tmp_path))
+    assert data.samples["label"].nunique() == 2
+    assert "Set aside 6 rows with no label (-99)." in data.notes
+
+
 def test_a_frame_of_big_endian_numbers_is_read(table, tmp_path):
     frame = table.assign(flux=table["flux"].to_numpy().astype(">f8"))
     assert built(frame, tmp_path).inputs["flux"].tolist() == table["flux"].tolist()

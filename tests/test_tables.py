@@ -307,6 +307,11 @@ def test_a_column_of_text_in_one_file_and_numbers_in_another_is_written_as_text(
     assert list(found["flag"][:2]) == [True, False]
 
 
+def test_long_identifiers_keep_their_digits_beside_rounded_ones():
+    cells = [str(2**62 + 1), "5.2e+18"]
+    assert list(typed(pd.DataFrame({"gaia": cells}, dtype="str"))["gaia"]) == cells
+
+
 RANDOM = np.random.default_rng(1)
 MAGNITUDES = RANDOM.normal(18, 1.5, 80)
 REDSHIFTS = RANDOM.random(80)
@@ -322,6 +327,10 @@ COLUMNS = {
     "flags with gaps": (np.arange(80) % 2, [-99] * 5, [-99]),
     "one gap": (MAGNITUDES, [-999], [-999]),
     "one gap in a wide range": (FLUXES, [-999], [-999]),
+    "redshift of -1": (3 * REDSHIFTS, [-1] * 9, [-1]),
+    "-1 among fluxes": (FLUXES, [-1] * 9, [-1]),
+    "real -1": (np.arange(80) % 20, [-1] * 4, []),
+    "least hardness": (2 * REDSHIFTS - 1, [-1] * 9, []),
     "real 99": (RANDOM.uniform(60, 120, 80).round(), [99] * 5, []),
     "one high 99": (RANDOM.uniform(1, 9, 80), [99], []),
     "real -99": (RANDOM.normal(0, 40, 80).round(), [-99] * 3, []),

@@ -44,7 +44,8 @@ def _findings(data: TaskData, with_probes: bool) -> Iterator[Finding]:
     yield from fold_overlap.sky_neighbours(samples, own.sky_radius_deg if own else _USUAL_SKY_RADIUS_DEG)
     if isinstance(data.inputs, pd.DataFrame):
         vouched_for = [find_column(data.inputs, name) for name in (own.keep + own.trust if own else ())]
-        yield from target_leakage(data.inputs, samples, [c.name for c in vouched_for if c is not None])
+        trusted = [column.name for column in vouched_for if column is not None]
+        yield from target_leakage(data.inputs, samples, trusted, own.label if own else "")
     if with_probes and getattr(data.features, "ndim", 0) == 2:
         yield from probes(pd.DataFrame(data.features), samples)
 

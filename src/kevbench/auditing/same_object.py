@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from scipy.stats import binom
 
 from kevbench.signal.arrays import BoolArray, FloatArray, IndexArray
@@ -16,6 +17,9 @@ _LOG_CHANCE_OF_A_COPY = np.log(0.01)
 _MOST_COPIES = 10
 _SAMPLE_SIZE = 2000
 _COLUMNS_SEARCHED = 8
+_FEWEST_COLUMNS_COMPARED = 3
+_NEIGHBOURS = 20
+_FEWEST_CLOSE_PAIRS = 20
 
 
 class Agreement(NamedTuple):
@@ -31,10 +35,14 @@ class Agreement(NamedTuple):
         return (self.share - self.chance) / (1 - self.chance) if self.chance < 1 else 0.0
 
     @property
+    def is_significant(self) -> bool:
+        """Whether the excess is too large to be luck."""
+        return bool(binom.sf(round(self.share * self.pairs) - 1, self.pairs, self.chance) < _SIGNIFICANCE)
+
+    @property
     def is_notable(self) -> bool:
-        """Whether the excess is large enough to matter, and too large to be luck."""
-        p_value = binom.sf(round(self.share * self.pairs) - 1, self.pairs, self.chance)
-        return bool(self.excess > _NOTABLE_EXCESS and p_value < _SIGNIFICANCE)
+        """Whether the excess is significant, and large enough to matter."""
+        return bool(self.excess > _NOTABLE_EXCESS and self.is_significant)
 
 
 def class_agreement(labels: IndexArray, first: IndexArray, second: IndexArray) -> Agreement:
@@ -69,6 +77,37 @@ def copied_rows(table: pd.DataFrame) -> list[IndexArray]:
     if copied_columns := _copied_columns(codes):
         sets.append(_improbable_sets(copied_columns))
     return sets
+
+
+def nearly_equal_rows(table: pd.DataFrame) -> tuple[IndexArray, IndexArray]:
+    """Pairs of rows that are far closer to each other than to the rest, as repeated measurements are.
+
+    By chance, fewer pairs lie within some distance than between it and its double. Where many more
+    do, they are no accident. Distances are between ranks, in the most finely measured columns.
+    """
+    no_pairs = (np.empty(0, np.intp), np.empty(0, np.intp))
+    numeric = table.select_dtypes("number")
+    sample = numeric.iloc[:: len(table) // _SAMPLE_SIZE + 1]
+    counts = sample.nunique()[sample.notna().mean() > 0.9]
+    fine = counts[counts > max(_NEIGHBOURS, len(sample) / 10)].nlargest(_COLUMNS_SEARCHED).index
+    if len(fine) < _FEWEST_COLUMNS_COMPARED:
+        return no_pairs
+    points = numeric[fine].rank(pct=True).fillna(0.5).to_numpy()
+    # Equal rows are judged by `copied_rows`, and many at one point would make the search quadratic.
+    rows = np.flatnonzero(~pd.DataFrame(points).duplicated())
+    tree = KDTree(points[rows])
+
+    def neighbours(step: int) -> tuple[FloatArray, IndexArray]:
+        distances, places = tree.query(tree.data[::step], np.arange(2, _NEIGHBOURS + 2))
+        return distances / distances[:, -1:], places
+
+    ratios = neighbours(len(rows) // _SAMPLE_SIZE + 1)[0]
+    for limit in np.geomspace(1 / 4, 1 / 32, 7):
+        close = np.count_nonzero(ratios < limit)
+        if close >= _FEWEST_CLOSE_PAIRS + 1.5 * (np.count_nonzero(ratios < 2 * limit) - close):
+            ratios, places = neighbours(1)
+            return rows[np.nonzero(ratios < limit)[0]], rows[places[ratios < limit]]
+    return no_pairs
 
 
 def _value_codes(table: pd.DataFrame) -> list[IndexArray]:

@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from scipy.stats import combine_pvalues, rankdata, shapiro
 from sklearn.tree import DecisionTreeClassifier
 
 from kevbench.auditing.findings import GIVEAWAY, Finding, option
-from kevbench.auditing.same_object import Agreement
+from kevbench.auditing.hidden_groups import hidden_groups
 from kevbench.dtypes import TEXT_DTYPE
 from kevbench.io.tables.names import spelling_key
 from kevbench.signal.arrays import BoolArray, FloatArray, IndexArray
@@ -21,6 +21,7 @@ from kevbench.signal.arrays import BoolArray, FloatArray, IndexArray
 _MOST_ROWS = 20_000
 _FEWEST_PER_CLASS = 8
 _MOST_CODES = 50
+_MOST_TESTED = 500
 # Skills run from 0 at chance to 1. One measurement parts two classes more easily than three or more.
 _PERFECT = 0.97
 _STRONG_FOR_TWO = 0.8
@@ -30,9 +31,12 @@ _STANDARD_ERRORS = 4
 
 
 def target_leakage(
-    table: pd.DataFrame, samples: pd.DataFrame, trusted: Collection[str] = ()
+    table: pd.DataFrame, samples: pd.DataFrame, trusted: Collection[str] = (), label_column: str = ""
 ) -> Iterator[Finding]:
-    """The findings about each column of `table` that is not `trusted`, given `label`, `group` and `fold`."""
+    """The findings about each column of `table` that is not `trusted`, given `label`, `group` and `fold`.
+
+    `label_column` is what the user's file calls the label.
+    """
     shuffled = samples.sample(frac=1, random_state=0)
     few = shuffled[:_MOST_ROWS]
     suspects = table.columns.drop(list(trusted), errors="ignore")
@@ -47,14 +51,16 @@ def target_leakage(
         yield Finding("note", GIVEAWAY, "the classes are too small to check the columns.")
         return
     chosen = large.groupby("label").head(_MOST_ROWS // large["label"].nunique())
-    evidence = _Evidence(table.iloc[chosen.index], chosen)
+    evidence = _Evidence(table.iloc[chosen.index], chosen, samples["label"].nunique())
+    label_columns = [label_column, *reasons]
     for name in suspects.drop(list(reasons)):
         if reason := evidence.why_a_leak(name):
             reasons[name] = reason
     reasons |= _companions(suspects.drop(list(reasons)), evidence.probabilities)
+    reasons |= _confidences(table[suspects.drop(list(reasons))].select_dtypes("number"), label_columns)
     yield from _giveaways(reasons) or [Finding("pass", GIVEAWAY, "no single column gives the label away.")]
     others = suspects.drop(list(reasons))
-    yield from _possible_groups(table[others].select_dtypes("number"), shuffled)
+    yield from hidden_groups(table[others].select_dtypes("number"), shuffled)
     yield from _strong_predictors({name: evidence.aucs[name] for name in others})
     yield from _selection_effects(table[others], samples["label"])
 
@@ -82,16 +88,35 @@ def _companions(columns: pd.Index, probabilities: Collection[str]) -> dict[str, 
     }
 
 
+def _confidences(table: pd.DataFrame, label_columns: Collection[str]) -> dict[str, str]:
+    """Columns such as class_prob. They may be weak alone, but exist only once the class has been chosen."""
+    return {
+        name: f"is named after '{label}' and piled near its upper limit, as the confidence in a class is"
+        for label in label_columns
+        for name, column in table.items()
+        if _mentions(name, label) and _shares(column.dropna()).quantile(0.75) > 0.75
+    }
+
+
+def _shares(known: pd.Series) -> pd.Series:
+    """The values as shares of the next power of ten, like a probability or a percentage. Else nothing."""
+    if known.empty or known.min() < 0 or known.max() == 0:
+        return known[:0]
+    return (known / 10 ** np.ceil(np.log10(known.max()) - 1e-9)).round(9)
+
+
 class _Evidence:
     """How well each column alone tells the class, and whether it does so as a measurement would."""
 
-    def __init__(self, table: pd.DataFrame, samples: pd.DataFrame) -> None:
+    def __init__(self, table: pd.DataFrame, samples: pd.DataFrame, all_class_count: int) -> None:
+        self._all_class_count = all_class_count
         self._labels, self._classes = pd.factorize(samples["label"], sort=True)
         self._has_many_groups = samples["group"].nunique() >= 2 * _FEWEST_PER_CLASS
         self._is_text = {name: not pd.api.types.is_numeric_dtype(column) for name, column in table.items()}
         self._values = pd.DataFrame({name: _as_numbers(column) for name, column in table.items()})
         self._ranks_in_class = self._values.groupby(self._labels).rank(pct=True)
         self._halves = samples["fold"].to_numpy() % 2
+        self._codes = [name for name in table if self._is_text[name] or self._is_one_code_a_class(name)]
         self.skills = pd.Series(
             {
                 name: _skill(column.to_numpy(), self._labels, self._halves)
@@ -111,25 +136,36 @@ class _Evidence:
         return self._copies_the_label(name) or self._marks_one_class(name) or self.probabilities.get(name)
 
     def _copies_the_label(self, name: str) -> str | None:
-        is_code = self._is_text[name] or self._is_one_code_a_class(name)
-        skill, count = self._skill_where_given(name) if is_code else (self.skills[name], len(self._classes))
-        if skill < (_STRONG_FOR_TWO if count == 2 else _STRONG):
+        if name in self._codes:
+            return self._is_the_label_in_codes(name)
+        skill = self.skills[name]
+        if not (accuracy := _if_strong(skill, len(self._classes))):
             return None
-        accuracy = f"alone it gets {skill + (1 - skill) / count:.0%} of {count} classes right"
-        if is_code:
-            return f"may be the label in other words or codes: {accuracy}"
-        # Where most columns are as strong, the classes are simply far apart.
-        if skill - self.skills.drop(name).median() < _LEAD_OVER_OTHERS:
+        others = self.skills.drop([name, *self._codes, *self.probabilities])
+        # Where most measurements are as strong, the classes are simply far apart.
+        if skill - others.median() < _LEAD_OVER_OTHERS:
             return None
         if self._has_many_groups and (skill >= _PERFECT or self._classes_never_overlap(name)):
+            if others.max() >= _STRONG and self._looks_measured(name):
+                return None
             return f"may be a code, a running number or what defined the label: {accuracy}"
         if self._is_code_plus_noise(name) and not self._varies_with_other_columns(name):
             return f"may be the label plus noise: {accuracy}, and within a class it follows no other column"
         return None
 
-    def _skill_where_given(self, name: str) -> tuple[float, int]:
+    def _is_the_label_in_codes(self, name: str) -> str | None:
+        column = self._values[name]
+        accuracy = _if_strong(*self._skill_where_given(column))
+        if not accuracy and self._is_text[name]:
+            # The commonest word may be a default, such as "other", that hides how telling the rest are.
+            skill, count = self._skill_where_given(column.mask(column == column.mode().iloc[0]))
+            if skill >= _PERFECT:
+                accuracy = f"but for its commonest value, {_if_strong(skill, count)}"
+        return f"may be the label in other words or codes: {accuracy}" if accuracy else None
+
+    def _skill_where_given(self, column: pd.Series) -> tuple[float, int]:
         """The skill on the rows that have a value, and the number of their classes."""
-        values = self._values[name].to_numpy()
+        values = column.to_numpy()
         is_given = ~np.isnan(values)
         is_given &= np.bincount(self._labels, is_given)[self._labels] >= _FEWEST_PER_CLASS
         labels, classes = pd.factorize(self._labels[is_given], sort=True)
@@ -148,25 +184,38 @@ class _Evidence:
         ranges = self._values[name].groupby(self._labels).agg(["min", "max"]).sort_values("min")
         return bool((ranges["max"].to_numpy()[:-1] < ranges["min"].to_numpy()[1:]).all())
 
+    def _looks_measured(self, name: str) -> bool:
+        """Whether each class is a bell of its own, unlike codes, running numbers or the sides of a cut."""
+        classes = [each.dropna()[:_MOST_TESTED] for _, each in self._values[name].groupby(self._labels)]
+        if min(each.nunique() for each in classes) < _FEWEST_PER_CLASS or self._is_code_plus_noise(name):
+            return False
+        centres = np.sort([each.mean() for each in classes])
+        steps = np.diff(centres)
+        if len(steps) > 1 and np.allclose(steps / steps.mean(), 1, atol=0.05):
+            return False
+        scores = [(each - each.mean()) / each.std() for each in classes]
+        # Small classes show that they are flat only when they are taken together.
+        together = shapiro(pd.concat(scores).sort_index()[:_MOST_TESTED]).pvalue
+        apart = combine_pvalues([shapiro(each).pvalue for each in scores]).pvalue
+        return bool(min(together, apart) > 0.01)
+
     def _is_code_plus_noise(self, name: str) -> bool:
-        """Whether the classes are equally wide, and centred on 0, 1, 2 ... or 1, 2, 3 ... in some unit."""
+        """Whether the classes are equally wide, and centred on 0, 1, 2 ... times some power of ten."""
         by_class = self._values[name].groupby(self._labels).agg(["mean", "std", "count"]).dropna()
         centres, widths, sizes = by_class.sort_values("mean").to_numpy().T
-        if len(centres) < 2 or widths.min() == 0:
+        steps = np.diff(centres)
+        if len(centres) < 2 or widths.min() == 0 or steps.min() == 0:
             return False
         width = np.sqrt(np.average(widths**2, weights=sizes))
         if (np.abs(np.log(widths / width)) > _STANDARD_ERRORS / np.sqrt(2 * sizes)).any():
             return False
+        unit = 10 ** np.round(np.log10(np.quantile(steps, 0.5, method="lower")))
         # Classes that are too small to be checked leave gaps among the codes.
-        steps = np.diff(centres)
-        codes = np.append(0, np.cumsum(np.round(steps / np.quantile(steps, 0.5, method="lower"))))
-        for first_code in (0, 1, 2):
-            shifted = codes + first_code
-            unit = np.sum(sizes * shifted * centres) / np.sum(sizes * shifted**2)
-            misfit = np.sum(sizes * (centres - unit * shifted) ** 2) / width**2
-            if misfit < len(centres) + _STANDARD_ERRORS * np.sqrt(2 * len(centres)):
-                return True
-        return False
+        codes = np.append(0, np.cumsum(np.maximum(1, np.round(steps / unit))))
+        if codes[-1] >= self._all_class_count:
+            return False
+        misfits = [np.sum(sizes * (centres - unit * (codes + first)) ** 2) / width**2 for first in (0, 1, 2)]
+        return bool(min(misfits) < len(centres) + _STANDARD_ERRORS * np.sqrt(2 * len(centres)))
 
     def _varies_with_other_columns(self, name: str) -> bool:
         """Within a class a measurement varies with others. A copy's noise varies only with its copies."""
@@ -181,12 +230,27 @@ class _Evidence:
 
     def _marks_one_class(self, name: str) -> str | None:
         column = self._values[name]
-        marks = {"missing": column.isna(), "at its commonest value": column == column.mode().iloc[0]}
-        for state, is_marked in marks.items():
+        marks = [("missing", column.isna()), ("at its commonest value", column == column.mode().iloc[0])]
+        if self._is_text[name]:
+            marks += [("one word", column == code) for code in column.value_counts().index[1:_MOST_CODES]]
+        for state, is_marked in marks:
             for word, rows in ((state, is_marked), (f"not {state}", ~is_marked)):
                 if (owner := self._class_made_of(rows.to_numpy())) is not None:
                     return f"is {word} for {owner}, and for hardly any other row"
+        if (owner := self._only_class_in(column.notna().to_numpy())) is not None:
+            return f"has a value for most rows of {owner}, and for hardly any other row"
         return None
+
+    def _only_class_in(self, is_chosen: BoolArray) -> str | None:
+        """The class that has most of its rows chosen, if the many other rows hardly ever are."""
+        inside = np.bincount(self._labels, is_chosen)
+        sizes = np.bincount(self._labels)
+        owner = inside.argmax()
+        share = inside[owner] / sizes[owner]
+        expected_outside = share * (sizes.sum() - sizes[owner])
+        outside = inside.sum() - inside[owner]
+        is_alone = outside <= (1 - _PERFECT) * min(expected_outside, inside[owner])
+        return str(self._classes[owner]) if share > 0.5 and expected_outside > 10 and is_alone else None
 
     def _class_made_of(self, is_chosen: BoolArray) -> str | None:
         """The class whose rows are, all but a few, the chosen rows."""
@@ -198,11 +262,9 @@ class _Evidence:
         return str(self._classes[places[0]]) if len(places) else None
 
     def _why_a_probability(self, name: str) -> str | None:
-        known = self._values[name].dropna()
-        if self._is_text[name] or known.empty or known.min() < 0 or known.max() == 0:
+        shares = _shares(self._values[name].dropna())
+        if self._is_text[name] or shares.empty:
             return None
-        # As a share of the next power of ten, so that a percentage counts too.
-        shares = (known / 10 ** np.ceil(np.log10(known.max()) - 1e-9)).round(9)
         reaches_both_ends = min((shares < 0.1).mean(), (shares > 0.9).mean()) > 0.01
         is_piled_at_the_ends = reaches_both_ends and shares.between(0.1, 0.9).mean() < 0.4
         for owner, auc in self.aucs[name].sort_values(ascending=False).items():
@@ -216,35 +278,6 @@ class _Evidence:
         columns = set(map(_words, self._values))
         siblings = [_words(name).replace(_words(owner), _words(other)) for other in self._classes]
         return len(columns.intersection(siblings)) >= 3
-
-
-def _possible_groups(table: pd.DataFrame, shuffled: pd.DataFrame) -> Iterator[Finding]:
-    """Numbers that work as names: equal values share a class far more often than adjacent values do."""
-    labels = pd.factorize(shuffled["label"])[0]
-    groups = pd.factorize(shuffled["group"])[0]
-    for name, column in table.items():
-        values = column.to_numpy(float)[shuffled.index]
-        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-        is_tied = np.diff(values[order]) == 0
-        is_across_groups = np.diff(groups[order]) != 0
-        agrees = np.diff(labels[order]) == 0
-        ties = np.flatnonzero(is_tied & is_across_groups)
-        if len(ties) < 0.02 * len(values):
-            continue
-        # One pair for each value, so that a floor or a limit counts once. It is set against the next value.
-        ties = ties[np.diff(values[order[ties]], prepend=np.nan) != 0]
-        steps = np.flatnonzero(~is_tied & is_across_groups)
-        steps = steps[np.searchsorted(steps, ties[ties < steps.max(initial=-1)])]
-        chance = (agrees[steps].sum() + 2) / (len(steps) + 3)
-        agreement = Agreement(len(ties), agrees[ties].mean(), chance)
-        if agreement.excess > _STRONG and agreement.is_notable:
-            text = (
-                f"rows with one value of '{name}' have one class in {agreement.share:.0%} of cases, and rows "
-                f"with adjacent values in {chance:.0%}. Use {option('group', name)} if each object has "
-                f"its own value, {option('drop', name)} if it is a code for the class, or else "
-                f"{option('keep', name)}."
-            )
-            yield Finding("leak", "possible group", text)
 
 
 def _strong_predictors(aucs: dict[str, pd.Series]) -> Iterator[Finding]:
@@ -294,6 +327,13 @@ def _words(name: str) -> str:
 
 def _mentions(column: str, name: str) -> bool:
     return len(name) > 1 and not name.isdigit() and f" {_words(name)} " in f" {_words(column)} "
+
+
+def _if_strong(skill: float, class_count: int) -> str | None:
+    """A clause that gives a column's accuracy, or None if the column is not strong."""
+    if skill < (_STRONG_FOR_TWO if class_count == 2 else _STRONG):
+        return None
+    return f"alone it gets {skill + (1 - skill) / class_count:.0%} of {class_count} classes right"
 
 
 def _as_numbers(column: pd.Series) -> FloatArray:

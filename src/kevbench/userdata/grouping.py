@@ -9,7 +9,12 @@ from scipy.sparse.csgraph import connected_components
 
 from kevbench.auditing.findings import option
 from kevbench.auditing.fold_overlap import COPIES, SAME_POSITION_DEG
-from kevbench.auditing.same_object import agreement_of_namesakes, copied_rows
+from kevbench.auditing.same_object import (
+    agreement_of_namesakes,
+    class_agreement,
+    copied_rows,
+    nearly_equal_rows,
+)
 from kevbench.dataset import LINK_PREFIX, POSITION
 from kevbench.io.tables.columns import is_numbers
 from kevbench.io.tables.names import is_free_text, is_identifier, one_spelling
@@ -70,6 +75,26 @@ def join_copies(about: pd.DataFrame, features: pd.DataFrame) -> list[str]:
     if groups.nunique() < min(_FEWEST_FOLDS, about["group"].nunique() / 2):
         return []
     return _regroup(about, groups, "are copies (but for a date or the like)")
+
+
+def join_near_copies(about: pd.DataFrame, features: pd.DataFrame) -> list[str]:
+    """Joins the groups in `about` of nearly equal rows of one class, and returns a note if any are."""
+    first, second = nearly_equal_rows(features)
+    labels = pd.factorize(about["label"])[0]
+    groups = pd.factorize(about["group"])[0]
+    is_across_groups = groups[first] != groups[second]
+    first = first[is_across_groups]
+    second = second[is_across_groups]
+    agreement = class_agreement(labels, first, second)
+    if agreement.excess < _ONE_CLASS or not agreement.is_notable:
+        return []
+    graph = coo_array((labels[first] == labels[second], (first, second)), shape=(len(about),) * 2)
+    graph.eliminate_zeros()
+    sets = pd.Series(connected_components(graph, directed=False)[1], about.index)
+    regrouped = joined(about["group"], sets)
+    if not _stay_small(about["group"], regrouped):
+        return []
+    return _regroup(about, regrouped, "are nearly equal and of one class")
 
 
 def joined(groups: pd.Series, links: pd.Series) -> pd.Series:

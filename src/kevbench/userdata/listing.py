@@ -10,7 +10,7 @@ from kevbench.auditing.findings import option
 from kevbench.dataset import POSITION
 from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, suggestion
-from kevbench.io.tables.columns import find_column, is_numbers, required_column
+from kevbench.io.tables.columns import find_column, is_numbers, placeholders, required_column
 from kevbench.io.tables.files import read_table, split_selection
 from kevbench.io.tables.names import as_written, names_an_object, one_spelling
 from kevbench.io.tables.quantities import position_columns, sky_positions
@@ -95,7 +95,8 @@ def make_listing(table: pd.DataFrame, data: OwnData) -> Listing:
     if both := sorted(kept & dropped):
         raise InputError(f"'{both[0]}' is given to both --keep and --drop. Choose one.")
     given = required_column(table, data.label)
-    about = pd.DataFrame({"id": table.index, "label": _names(given, kept, "classes", notes)}, table.index)
+    labels = _names(given if given.name in kept else _without_placeholders(given), kept, "classes", notes)
+    about = pd.DataFrame({"id": table.index, "label": labels}, table.index)
     position = position_columns(table)
     is_by_sky = data.group.casefold() == SKY
     if is_by_sky or (position and kept.isdisjoint(position)):
@@ -123,6 +124,14 @@ def listed(names: pd.Index | list[str] | tuple[str, ...]) -> str:
     """The first few names with commas between them, and how many more there are."""
     more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
     return ", ".join(map(str, names[:_NAMES_LISTED])) + more
+
+
+def _without_placeholders(labels: pd.Series) -> pd.Series:
+    """Among classes that are numbered, -99 and the like mean that a row has none."""
+    names = as_written(labels)
+    distinct = pd.Series(names.dropna().unique())
+    codes = pd.to_numeric(distinct, errors="coerce").astype(float)
+    return labels.mask(names.isin(distinct[placeholders(codes.to_frame(), may_be_positive=False)[:, 0]]))
 
 
 def _names(column: pd.Series, kept: set[str], noun: str, notes: list[str]) -> pd.Series:

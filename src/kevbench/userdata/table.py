@@ -14,7 +14,7 @@ from kevbench.io.tables.quantities import stated_unit
 from kevbench.signal.arrays import FloatArray, IndexArray
 from kevbench.specs.base import Settings
 from kevbench.specs.task import OwnData
-from kevbench.userdata.grouping import join_copies
+from kevbench.userdata.grouping import join_copies, join_near_copies
 from kevbench.userdata.listing import (
     MAX_COLUMNS,
     Listing,
@@ -41,6 +41,7 @@ def build(settings: Settings, files: dict[str, Path], data: OwnData) -> Dataset:
         inputs, notes = _features(listing, kept_columns(table, data))
         about = listing.about.copy()
         notes += join_copies(about, inputs)
+        notes += join_near_copies(about, inputs)
         # Again, since all the rows of a class may have been copies of one.
         is_usable = usable_rows(about, about["label"].rename(data.label), notes)
     about = about[is_usable]
@@ -58,7 +59,7 @@ def _features(listing: Listing, kept: set[str]) -> tuple[pd.DataFrame, list[str]
     reasons = {name: _reason_by_looks(column, name in kept) for name, column in table.items()}
     reasons |= {name: _IDENTIFIER for name in table if f"{LINK_PREFIX}{name}" in listing.about}
     candidates = [name for name in table if not reasons[name]]
-    numeric = [name for name in candidates if is_numbers(table[name]) or _has_adorned_numbers(table[name])]
+    numeric = [name for name in candidates if _is_meant_as_numbers(table[name])]
     try:
         values = numbers(table, numeric, any_gap_mark=True)
     except InputError as error:
@@ -88,9 +89,14 @@ def _features(listing: Listing, kept: set[str]) -> tuple[pd.DataFrame, list[str]
     return inputs, notes + [f"Left out, as {reason}: {listed(names)}." for reason, names in left_out.items()]
 
 
-def _has_adorned_numbers(column: pd.Series) -> bool:
-    """Limits, percentages and values with units must not pass for categories."""
-    some = normalised(column[:2000]).dropna()
+def _is_meant_as_numbers(column: pd.Series) -> bool:
+    """True and false are 1 and 0. Limits, percentages and values with units must not pass for categories."""
+    if is_numbers(column):
+        return True
+    text = normalised(column).dropna()
+    if text.isin(("true", "false")).all():
+        return True
+    some = text[:2000]
     return bool(some.nunique() > _FEWEST_MEASURED_VALUES and some.str.fullmatch(_ADORNED_NUMBER).mean() > 0.5)
 
 

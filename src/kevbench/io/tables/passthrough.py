@@ -11,6 +11,7 @@ from kevbench.io.tables.columns import normalised, uses_decimal_comma
 _WHOLE = r"-?\d+"
 # Stricter than for a model's inputs, since 3E4 or 1D2 may be a name here.
 _DECIMAL = r"[+-]?((\d+\.\d*|\.\d+)([eE][+-]?\d+)?|\d+([eE][+-]\d+)?)"
+_TOO_LONG_FOR_A_FLOAT = r"-?\d{16,}"
 _NAME_OF_DIGITS = r"0\d|-?(9\d{18}|\d{20,})$"
 
 
@@ -37,7 +38,7 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
             continue
         if text.notna().any() and text.dropna().str.fullmatch(_WHOLE).all():
             table.isetitem(place, text.astype("int64[pyarrow]").astype("Int64"))
-        else:
+        elif not text.str.fullmatch(_TOO_LONG_FOR_A_FLOAT).any():
             table.isetitem(place, text.str.replace(",", ".").astype("float64[pyarrow]").astype(float))
     return table
 

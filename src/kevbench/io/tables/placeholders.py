@@ -57,6 +57,11 @@ def _is_placeholder(value: float, others: FloatArray, is_repeated: bool) -> bool
     distance = (value - middle) / (nearest - middle)
     if is_nines and has_own_sign:
         return True
+    if is_round and is_repeated and value < 0 and has_own_sign and has_many_others:
+        # A redshift of -1 is near the others, but an honest -1 would be among the next steps of their scale.
+        resolution = float(np.abs(np.diff(others)).min())
+        if _exceeds((nearest - value) / resolution, 10):
+            return True
     if is_nines and is_repeated:
         return _exceeds(distance, 3) and _exceeds(abs(value) / size, 2)
     # In a long tail each value may be many times the last, so the step is set against the tail's length.
