@@ -8,10 +8,14 @@ import pytest
 from astropy.timeseries import LombScargle
 from helpers import task_data
 
+import kevbench
 from kevbench.auditing.fold_overlap import duplicates
 from kevbench.dataset import take
 from kevbench.signal.curves import Curve, Curves
 from kevbench.signal.uneven_features import uneven_features
+from kevbench.specs.catalogue import find
+from kevbench.specs.method import MethodSpec
+from kevbench.specs.task import TaskSpec
 
 DAY = 86400.0
 
@@ -147,3 +151,22 @@ def test_the_real_tasks_have_the_catalogues_classes_and_no_copies(task, counts, 
     assert next(duplicates(data.inputs, data.samples)).level == "pass"
     if points:
         assert tuple(np.bincount(data.inputs.is_limit)) == points
+
+
+def test_inspect_counts_the_points_and_limits_of_an_uneven_curve(tmp_path):
+    (tmp_path / "curve.csv").write_text("mjd,flux\n59000.1,3.0\n59000.7,<1.5\n59004.2,2.0\n59031.9,4.0\n")
+    facts = kevbench.inspect(tmp_path / "curve.csv")
+    assert facts["kind"] == "lightcurve"
+    assert "As an uneven curve it has 4 points, 1 of them limits." in facts["notes"]
+
+
+def test_an_export_holds_every_point_and_methods_that_add_bands_are_skipped(mirror, tmp_path):
+    table = kevbench.export("variability-blazars", tmp_path / "folds.csv")
+    sizes = pd.read_parquet(tmp_path / "folds-curves.parquet").groupby("id", sort=False).size()
+    assert list(sizes.index) == list(table["id"])
+    assert list(sizes) == list(task_data("variability-blazars").inputs.sizes)
+    task = find(TaskSpec, "variability-blazars")
+    assert [bool(find(MethodSpec, name).unsuitable_for(task)) for name in ("multi-scale", "cnn")] == [
+        True,
+        False,
+    ]

@@ -12,6 +12,7 @@ from kevbench.errors import InputError, suggestion
 from kevbench.io.atomic import replacing, write_text
 from kevbench.io.tables.files import check_writable, write_table
 from kevbench.protocol.task_data import TaskData
+from kevbench.signal.curves import Curves
 from kevbench.signal.windows import Windows
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import Reference, find
@@ -37,7 +38,7 @@ def export(
     task : str or path
         A built-in's name or a TOML file.
     out : str or path, optional
-        Where to write the table. A task's windows go beside it, as an array.
+        Where to write the table. A task's windows or curves go beside it.
     settings : dict, optional
         Values of the task's settings, which `show` lists.
 
@@ -66,7 +67,21 @@ def export(
             with replacing(array) as temporary, temporary.open("wb") as file:
                 np.save(file, np.asarray(data.inputs))
             logger.info(f"The windows themselves are in {array}, in the same order.")
+        elif isinstance(data.inputs, Curves):
+            points = destination.with_name(f"{destination.stem}-curves.parquet")
+            write_table(_points_of(data.inputs, data.samples["id"]), points)
+            logger.info(f"The curves themselves are in {points}, one row a point.")
     return table
+
+
+def _points_of(curves: Curves, ids: pd.Series) -> pd.DataFrame:
+    columns = {
+        "time": curves.times,
+        "value": curves.values,
+        "error": curves.errors,
+        "is_limit": curves.is_limit,
+    }
+    return pd.DataFrame({"id": np.repeat(ids.to_numpy(object), curves.sizes), **columns})
 
 
 def submit(

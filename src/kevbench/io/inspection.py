@@ -1,5 +1,6 @@
 """Says what kevbench reads from a file of any supported kind."""
 
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from kevbench.io.astro.light_curves import (
 )
 from kevbench.io.astro.rate_tables import rate_table
 from kevbench.io.astro.strain import holds_strain, opened_strain
+from kevbench.io.astro.uneven_curves import read_uneven_curve
 from kevbench.io.tables.columns import is_numbers, normalised
 from kevbench.io.tables.files import check_size, is_fits, list_tables, read_table, split_selection
 from kevbench.io.tables.quantities import stated_unit
@@ -67,7 +69,14 @@ def _facts(path: Path) -> Facts:
         try:
             return facts | {"kind": "lightcurve"} | _curve(from_table(table), len(table), facts["dropped"])
         except InputError as error:
-            notes.append(f"It cannot be read as a light curve, since {error}")
+            notes.append(f"It cannot be read as an evenly binned light curve, since {error}")
+        with suppress(InputError):
+            uneven = read_uneven_curve(path)
+            curve = uneven.curve
+            notes.append(
+                f"As an uneven curve it has {len(curve)} points, {curve.is_limit.sum()} of them limits."
+            )
+            return facts | {"kind": "lightcurve", "notes": [*notes, *uneven.notes]}
     return facts
 
 

@@ -16,7 +16,7 @@ method's TOML names a class, or a function that returns the estimator, which is 
 (unset)    A DataFrame of the task's features, on any task. After a `preprocess` that imputes, an array.
 rows       The same, but only on tasks whose samples are the rows of a table.
 windows    `kevbench.signal.windows.Windows`; `numpy.asarray` gives the shape (windows, bands, length).
-curves     Unevenly sampled light curves of any length.
+curves     `kevbench.signal.curves.Curves`, unevenly sampled. For `windows`, these are `resampled()`.
 tiles      A DataFrame of the time, frequency, Q and energy of a Q-transform's tiles.
 =========  ================================================================================================
 

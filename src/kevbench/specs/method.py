@@ -82,6 +82,8 @@ class MethodSpec(Spec):
     """Set for a method that needs the raw columns of one track's tasks."""
     inputs: InputKind | None = None
     """The kind of samples that it takes. Unset, it takes any task's table of features."""
+    adds_bands: bool = False
+    """Whether it adds the bands of its windows as rates, which those of resampled curves are not."""
     supervised: bool = False
     """Whether a clusterer is trained on the labelled training episodes."""
     deterministic: bool = False
@@ -175,7 +177,7 @@ class MethodSpec(Spec):
             return f"only for the {self.track} track"
         if self.track and task.table:
             return f"it needs the {self.track} track's usual columns, and this table has others"
-        is_resampled = self.inputs == "windows" and task.inputs == "curves"
+        is_resampled = self.inputs == "windows" and task.inputs == "curves" and not self.adds_bands
         if self.inputs and task.inputs and self.inputs != task.inputs and not is_resampled:
             return f"it takes {self.inputs}, and the task has {task.inputs}"
         return None

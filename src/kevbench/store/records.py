@@ -12,7 +12,16 @@ from kevbench.store.digests import digest_of
 
 FORMAT = 2
 DESCRIPTIVE_KEYS = frozenset(
-    {"name", "description", "development", "developed_on", "from_paper", "deterministic", "requires"}
+    {
+        "name",
+        "description",
+        "development",
+        "developed_on",
+        "from_paper",
+        "deterministic",
+        "requires",
+        "adds_bands",
+    }
 )
 """The keys of a method that cannot change its results."""
 
