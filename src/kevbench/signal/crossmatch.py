@@ -4,50 +4,40 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from astropy import units
-from astropy.coordinates import ICRS, search_around_sky
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
+from scipy.spatial import KDTree
 
 from kevbench.signal.arrays import FloatArray, IndexArray
-from kevbench.signal.sky import Positions, unit_vectors
+from kevbench.signal.sky import Positions, chord, unit_vectors
 
 STRATEGIES = ("nearest", "brightest", "likelihood-ratio")
 MAX_PAIRS = 20_000_000
-_CHUNK = 250_000
+_POSITIONS_PER_PASS = 32_768
 _HASH_BITS = 26
+# Several times what single precision can move a coordinate of a unit vector.
+_ROUNDING = 4e-6
 _HASH_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 _MAGNITUDE_BINS = 30
 
 
 def pairs_within(sources: Positions, catalogue: Positions, radius_arcsec: float) -> pd.DataFrame:
-    """`source`, `counterpart` (row numbers) and `separation_arcsec` of every pair within the radius."""
-    source_rows, catalogue_rows = sources.known, catalogue.known
-    chord = 2 * np.sin(np.radians(radius_arcsec / 3600) / 2) + 1e-12
-    # Most of a large catalogue is far from every source. A hashed grid drops that part before astropy
-    # searches the rest; being in three dimensions, it has no seam at RA = 0 and no poles.
-    vectors, is_near = unit_vectors(*sources.take(source_rows)), np.zeros(2**_HASH_BITS, bool)
-    for corner in product((-chord, chord), repeat=3):
-        is_near[_cells(vectors + corner, 2.001 * chord)] = True
-    chunks = np.array_split(catalogue_rows, len(catalogue_rows) // _CHUNK + 1)
-    near = np.concatenate(
-        [rows[is_near[_cells(unit_vectors(*catalogue.take(rows)), 2.001 * chord)]] for rows in chunks]
+    """Return `source`, `counterpart` (row numbers) and `separation_arcsec` of each pair within the radius."""
+    reach = chord(radius_arcsec / 3600)
+    source_rows = sources.known
+    vectors = unit_vectors(*sources.take(source_rows))
+    near_rows = _rows_near(vectors, catalogue, reach)
+    ours = _tree(vectors)
+    theirs = _tree(unit_vectors(*catalogue.take(near_rows)))
+    _check_pair_count(ours, theirs, radius_arcsec)
+    pairs = ours.sparse_distance_matrix(theirs, reach, output_type="ndarray")
+    return pd.DataFrame(
+        {
+            "source": source_rows[pairs["i"]],
+            "counterpart": near_rows[pairs["j"]],
+            "separation_arcsec": 3600 * np.degrees(2 * np.arcsin(pairs["v"] / 2)),
+        }
     )
-
-    none = np.array([], np.intp)
-    found = [(none, none, none.astype(float))]
-    frame = _frame(sources.take(source_rows))
-    for rows in np.array_split(near, len(near) // _CHUNK + 1) if len(near) else ():
-        theirs, ours, angle, _ = search_around_sky(
-            _frame(catalogue.take(rows)), frame, radius_arcsec * units.arcsec
-        )
-        found.append((source_rows[ours], rows[theirs], angle.arcsec))
-        if sum(len(part[0]) for part in found) > MAX_PAIRS:
-            raise ValueError(
-                f"Over {MAX_PAIRS:,} pairs lie within {radius_arcsec:g} arcsec. Use a smaller radius."
-            )
-    names = ("source", "counterpart", "separation_arcsec")
-    return pd.DataFrame(dict(zip(names, map(np.concatenate, zip(*found, strict=True)), strict=True)))
 
 
 def counterparts(
@@ -113,10 +103,41 @@ def _likelihood_ratios(
     return offset_density * (share_found * true / true.sum() / field)[bins], 1 - share_found
 
 
-def _cells(vectors: FloatArray, size: float) -> NDArray[np.uint64]:
-    indices = ((vectors.T + 4) / size).astype(np.int64).view(np.uint64)
-    return np.asarray((indices * _HASH_FACTORS[:, None]).sum(axis=0) >> np.uint64(64 - _HASH_BITS))
+def _rows_near(vectors: FloatArray, catalogue: Positions, reach: float) -> IndexArray:
+    """The catalogue's rows that may lie within `reach` of one of the unit `vectors`.
+
+    Most of a large catalogue is far from every source, and a hashed grid drops that part before any tree is
+    built. Being in three dimensions, the grid has no seam at RA = 0 and no poles.
+    """
+    margin = reach + _ROUNDING
+    # A cube this wide around a source touches no cell that one of its corners does not.
+    cell_size = 2.001 * margin
+    is_near = np.zeros(2**_HASH_BITS, bool)
+    for corner in product((-margin, margin), repeat=3):
+        is_near[_cells(vectors + corner, cell_size)] = True
+    known = catalogue.known
+    near = []
+    for rows in np.array_split(known, len(known) // _POSITIONS_PER_PASS + 1):
+        # Sines are ten times as fast in single precision.
+        rough = unit_vectors(*catalogue.take(rows), np.float32)
+        near.append(rows[is_near[_cells(rough, cell_size)]])
+    return np.concatenate(near)
 
 
-def _frame(positions: Positions) -> ICRS:
-    return ICRS(positions.ra * units.deg, positions.dec * units.deg)
+def _cells(vectors: FloatArray, size: float) -> NDArray[np.int64]:
+    indices = np.floor(vectors.T / size).astype(np.int64).view(np.uint64)
+    hashes = (indices * _HASH_FACTORS[:, None]).sum(axis=0) >> np.uint64(64 - _HASH_BITS)
+    return np.asarray(hashes.view(np.int64))
+
+
+def _tree(vectors: FloatArray) -> KDTree:
+    """A tree is searched once, so balancing it would cost more than it saves."""
+    return KDTree(vectors, balanced_tree=False, compact_nodes=False)
+
+
+def _check_pair_count(ours: KDTree, theirs: KDTree, radius_arcsec: float) -> None:
+    """Counting needs no memory, where listing too many pairs would exhaust it."""
+    if ours.count_neighbors(theirs, chord(radius_arcsec / 3600)) > MAX_PAIRS:
+        raise ValueError(
+            f"Over {MAX_PAIRS:,} pairs lie within {radius_arcsec:g} arcsec. Use a smaller radius."
+        )

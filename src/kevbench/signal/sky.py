@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import Delaunay, KDTree
@@ -34,9 +34,10 @@ def chord(angle_deg: float) -> float:
     return float(2 * np.sin(np.radians(angle_deg) / 2))
 
 
-def unit_vectors(ra_deg: ArrayLike, dec_deg: ArrayLike) -> FloatArray:
-    """Return a row of x, y and z for each position."""
-    ra, dec = np.radians(np.asarray(ra_deg, float)), np.radians(np.asarray(dec_deg, float))
+def unit_vectors(ra_deg: ArrayLike, dec_deg: ArrayLike, dtype: DTypeLike = float) -> FloatArray:
+    """Return a row of x, y and z for each position, computed in the precision `dtype`."""
+    ra = np.asarray(np.radians(np.asarray(ra_deg, float)), dtype)
+    dec = np.asarray(np.radians(np.asarray(dec_deg, float)), dtype)
     from_axis = np.cos(dec)
     return np.stack([from_axis * np.cos(ra), from_axis * np.sin(ra), np.sin(dec)]).T
 
