@@ -21,6 +21,7 @@ from kevbench.cli.options import (
     parsed,
     print_pairs,
 )
+from kevbench.cli.startup import long_lived_imports
 from kevbench.errors import InputError
 
 
@@ -110,7 +111,9 @@ def predict(
     ] = None,
 ) -> None:
     """Apply a model to your files."""
-    prediction = kevbench.predict(model, files, out, settings=parsed(settings), trust=trust or ())
+    with long_lived_imports():
+        from kevbench.api import models
+    prediction = models.predict(model, files, out, settings=parsed(settings), trust=trust or ())
     print(*prediction.notes, f"Wrote {len(prediction.table)} rows to {out}", sep="\n")
 
 

@@ -5,16 +5,17 @@ import json
 import sys
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import skops.io
 from pydantic import Field, ValidationError
 
 from kevbench.errors import InputError
 from kevbench.io.atomic import write_bytes, write_text
+from kevbench.models.skops_reader import NeedsSkopsError, read_usual_content
 from kevbench.protocol.learners import Classifier, Clusterer, Learner
 from kevbench.protocol.pinned import local_paths
 from kevbench.specs.base import ImportPath, InputKind, Kind, Settings
@@ -103,6 +104,8 @@ def check_destination(folder: Path) -> None:
 
 def save_model(model: Model, folder: Path) -> None:
     """Write `model` into `folder`, as data only."""
+    import skops.io
+
     parts = [model.learner.estimator, model.learner.preprocessor]
     try:
         if "torch" in sys.modules:
@@ -137,20 +140,31 @@ def load_model(folder: Path, own_methods: Sequence[MethodSpec] = (), own_types: 
     for method in methods:
         if method.folder:
             load_object(method.estimator, method.folder)
-    held = skops.io.get_untrusted_types(file=file)
-    if refused := _refused_types(held, methods, own_types):
-        raise InputError(
-            f"{folder} holds types that kevbench does not know: {', '.join(refused)}. If you trust it, "
-            "add --trust with the TOML of your method, and --trust with each type that is still refused."
-        )
-    parts = skops.io.load(file, trusted=held)
-    estimator, preprocessor = copy.deepcopy(parts) if _TENSOR_TYPES.intersection(held) else parts
+    estimator, preprocessor = _read_parts(file, methods, own_types)
     # The paths of pinned files are those of the machine that fitted the model.
     for name, path in local_paths(fitted).items() if fitted else ():
         setattr(estimator, name, str(path))
     if card.kind == "cluster":
         return Model(card, Clusterer(estimator, preprocessor, card.cluster_count_parameter, card.supervised))
     return Model(card, Classifier(estimator, preprocessor, card.classes))
+
+
+def _read_parts(file: Path, methods: Sequence[MethodSpec], own_types: Sequence[str]) -> Any:
+    def is_known(name: str) -> bool:
+        return name not in _TENSOR_TYPES and not _refused_types([name], methods, own_types)
+
+    with suppress(NeedsSkopsError):
+        return read_usual_content(file, is_known)
+    import skops.io
+
+    held = skops.io.get_untrusted_types(file=file)
+    if refused := _refused_types(held, methods, own_types):
+        raise InputError(
+            f"{file.parent} holds types that kevbench does not know: {', '.join(refused)}. If you trust it, "
+            "add --trust with the TOML of your method, and --trust with each type that is still refused."
+        )
+    parts = skops.io.load(file, trusted=held)
+    return copy.deepcopy(parts) if _TENSOR_TYPES.intersection(held) else parts
 
 
 def _refused_types(held: Sequence[str], methods: Sequence[MethodSpec], own_types: Sequence[str]) -> list[str]:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from astropy.coordinates import Angle
 
 from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError
@@ -169,6 +168,8 @@ def _degrees(table: pd.DataFrame, column: pd.Series, sexagesimal_unit: str) -> F
         text = normalised(column)
         if (is_decimal := text.notna() & ~text.str.contains(r"[\s:hd°]", na=False)).any():
             raise ValueError(f"'{text[is_decimal].iloc[0]}' is not like the other rows")
+        from astropy.coordinates import Angle
+
         degrees = np.full(len(text), np.nan)
         degrees[text.notna()] = Angle(text.dropna().tolist(), sexagesimal_unit).deg
     except (ValueError, TypeError) as error:
