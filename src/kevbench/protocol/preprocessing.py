@@ -5,9 +5,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, StandardScaler
 
 from kevbench.signal.arrays import FloatArray
 
@@ -42,6 +39,11 @@ def make_preprocessor(name: str, flag_gaps: bool, rescale: bool, seed: int) -> A
     """
     if name in ("none", "rescale"):
         return PowerOfTenScaler() if rescale or name == "rescale" else None
+    # Imported late, so that a model which holds only a PowerOfTenScaler opens sooner.
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, StandardScaler
+
     imputer = SimpleImputer(strategy="median", add_indicator=flag_gaps, keep_empty_features=True)
     scalers = {
         "impute": "passthrough",
@@ -61,6 +63,8 @@ def columns_hidden_from_trees(table: pd.DataFrame) -> list[str]:
 def feeds_trees_unscaled(estimator: Any) -> bool:
     """Return whether `estimator` passes its input, in the units given, to scikit-learn's trees."""
     from sklearn import ensemble, tree
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import Pipeline
 
     if isinstance(estimator, Pipeline):
         steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
