@@ -28,6 +28,12 @@ def test_a_gap_in_a_file_never_becomes_a_name(suffix, tmp_path):
     assert list(as_written(column).fillna("gap")) == ["None", "gap", "B"]
 
 
+@pytest.mark.parametrize("identifier", [2**62 + 2, 2**70 + 1])
+def test_a_long_identifier_beside_a_gap_keeps_its_digits(identifier, tmp_path):
+    write_table(pd.DataFrame({"id": [identifier, None]}, dtype=object), tmp_path / "table.fits")
+    assert str(read_table(tmp_path / "table.fits")["id"].iloc[0]) == str(identifier)
+
+
 def test_no_module_asks_for_the_dtype_that_pandas_2_takes_for_another():
     asks = re.compile(r'(astype\((\{[^}]*: )?|dtype=)"str"')
     assert [path.name for path in (ROOT / "src").rglob("*.py") if asks.search(path.read_text())] == []

@@ -255,6 +255,9 @@ def from_astropy(table: "Table") -> pd.DataFrame:
     for place, name in enumerate(table.colnames):
         if table[name].ndim > 1:
             result.insert(place, name, list(_native(np.asarray(table[name]))))
+        elif isinstance(result[name].array, pd.arrays.IntegerArray):
+            # pandas 2 takes masked integers through floats, which rounds long identifiers.
+            result[name] = pd.arrays.IntegerArray(_native(np.array(table[name])), np.array(table[name].mask))
     units = {name: getattr(table[name], "unit", None) for name in table.colnames}
     result.attrs["units"] = {name: str(unit) for name, unit in units.items() if unit is not None}
     result.attrs["about"] = {

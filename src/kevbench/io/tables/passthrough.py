@@ -47,7 +47,10 @@ def _of_one_type(column: pd.Series) -> pd.Series:
     kind = pd.api.types.infer_dtype(column)
     if kind == "boolean":
         return column.astype("boolean")
-    if kind in ("integer", "floating", "mixed-integer-float"):
+    if kind == "integer":
+        # Left to choose the type, pandas 2 goes through floats, which rounds long identifiers.
+        return column.astype("Int64" if column.dropna().abs().max() < 2**63 else TEXT_DTYPE)
+    if kind in ("floating", "mixed-integer-float"):
         return column.convert_dtypes()
     if (
         kind in ("string", "empty", "mixed", "mixed-integer")
