@@ -1,14 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+LOWEST := .venv-lowest
+# The rivals, and the quicker tests of whatever leans on pandas, NumPy, SciPy or scikit-learn.
+LOWEST_TESTS := rivals dtypes boards contract errors events formats light_curves matching models own_data \
+	scores sources states table_tasks tables uneven_curves units
 
-.PHONY: run test lint verify bench install
+.PHONY: run test test-lowest lint verify bench install
 
 run: install
 	$(BIN)/kevbench run
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Verifying shows that the published entries have the same tasks and scores there.
+test-lowest: $(LOWEST)/.installed
+	KEVBENCH_TEST_RIVALS=true $(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(LOWEST_TESTS:%=tests/test_%.py)
+	$(LOWEST)/bin/kevbench verify $(wildcard submissions/*/)
 
 lint: install
 	$(BIN)/ruff check .
@@ -27,4 +36,9 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+$(LOWEST)/.installed: pyproject.toml constraints-lowest.txt
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --constraint constraints-lowest.txt --editable ".[dev,rivals]"
 	touch $@
