@@ -7,7 +7,9 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from astropy.coordinates import SkyCoord
 from astropy.table import MaskedColumn, Table
+from astropy.time import Time
 from helpers import mlflow_runs, task_data, write_events
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -277,6 +279,24 @@ def test_a_placeholder_among_numbered_classes_is_no_class(table, tmp_path):
     data = task_data(own_task(table, "Type", "object", (), (), {}, tmp_path))
     assert data.samples["label"].nunique() == 2
     assert "Set aside 6 rows with no label (-99)." in data.notes
+
+
+@pytest.mark.parametrize("form", ["VizieR", "SkyCoord", "SkyCoord in a file"])
+def test_positions_are_no_features_however_they_are_stored(form, table, tmp_path):
+    ra, dec = np.random.default_rng(1).random((2, 40)).repeat(3, axis=1) * 60
+    data = Table.from_pandas(table[["Type", "flux"]])
+    data["Type"] = data["Type"].astype("S")
+    if form == "VizieR":
+        data.update({"_RAJ2000": ra, "_DEJ2000": dec, "RAJ2000": ra, "DEJ2000": dec})
+    else:
+        data["pos"] = SkyCoord(ra, dec, unit="deg").galactic
+        data["seen"] = Time(58000 + np.arange(120), format="mjd")
+    if "file" in form:
+        data.write(tmp_path / "table.ecsv")
+        data = tmp_path / "table.ecsv"
+    found = task_data(own_task(data, "Type", "sky:0.01", (), (), {}, tmp_path))
+    assert list(found.inputs) == ["flux"]
+    np.testing.assert_allclose(found.samples["ra"], ra)
 
 
 def test_a_frame_of_big_endian_numbers_is_read(table, tmp_path):

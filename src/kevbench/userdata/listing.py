@@ -13,7 +13,7 @@ from kevbench.errors import InputError, suggestion
 from kevbench.io.tables.columns import find_column, is_numbers, placeholders, required_column
 from kevbench.io.tables.files import read_table, split_selection
 from kevbench.io.tables.names import as_written, names_an_object, one_spelling
-from kevbench.io.tables.quantities import position_columns, sky_positions
+from kevbench.io.tables.quantities import computed_positions, position_columns, sky_positions
 from kevbench.signal.sky import link_neighbours
 from kevbench.specs.task import OwnData
 from kevbench.userdata.grouping import join_namesakes, join_positions
@@ -105,7 +105,7 @@ def make_listing(table: pd.DataFrame, data: OwnData) -> Listing:
         except InputError:
             if is_by_sky:
                 raise
-    if unused_position := [name for name in position if name not in kept]:
+    if unused_position := [name for name in (*position, *computed_positions(table)) if name not in kept]:
         notes.append(f"Left out, as a position: {listed(unused_position)}.")
     about["group"], group_column = _groups(table, about, data, kept, notes)
     if group_column == given.name:

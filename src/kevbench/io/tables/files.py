@@ -248,8 +248,7 @@ def _native(values: NDArray[Any]) -> NDArray[Any]:
 
 def from_astropy(table: "Table") -> pd.DataFrame:
     """An astropy Table as a DataFrame. Vectors become arrays; units, descriptions and UCDs go to `attrs`."""
-    table = table.copy(copy_data=False)
-    table.convert_bytestring_to_unicode()
+    table = _with_plain_columns(table)
     result = table[[name for name in table.colnames if table[name].ndim == 1]].to_pandas(index=False)
     result = with_text_dtype(result)
     for place, name in enumerate(table.colnames):
@@ -268,6 +267,26 @@ def from_astropy(table: "Table") -> pd.DataFrame:
         for name, column in table.columns.items()
     }
     return result
+
+
+def _with_plain_columns(table: "Table") -> "Table":
+    """A copy in which bytes are text, and a SkyCoord `pos` is `pos.ra` and `pos.dec` in degrees."""
+    from astropy.coordinates import SkyCoord
+    from astropy.table import Table
+
+    columns = {}
+    for name, column in table.columns.items():
+        if isinstance(column, SkyCoord):
+            columns[f"{name}.ra"] = column.icrs.ra.to("deg")
+            columns[f"{name}.dec"] = column.icrs.dec.to("deg")
+        elif isinstance(column, np.ndarray) and column.dtype.kind == "S":
+            # One at a time, since astropy's conversion fails on a table that holds a Time.
+            decoded = table[[name]]
+            decoded.convert_bytestring_to_unicode()
+            columns[name] = decoded[name]
+        else:
+            columns[name] = column
+    return Table(columns, copy=False)
 
 
 def check_writable(path: Path, inputs: Sequence[Path]) -> None:

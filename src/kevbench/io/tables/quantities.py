@@ -138,6 +138,11 @@ def position_columns(table: pd.DataFrame) -> tuple[str, ...]:
         return _CDS_PARTS if set(_CDS_PARTS) <= set(table) else ()
 
 
+def computed_positions(table: pd.DataFrame) -> list[str]:
+    """The columns such as `_RAJ2000` that VizieR adds, where the table also has the catalogue's `RAJ2000`."""
+    return [name for name in ("_RAJ2000", "_DEJ2000") if name in table and name[1:] in table]
+
+
 def _joined_parts(table: pd.DataFrame) -> pd.DataFrame:
     parts = numbers(table, [name for name in _CDS_PARTS if name != "DE-"])
     sign = np.where(table["DE-"].astype(TEXT_DTYPE).str.strip() == "-", -1, 1)
@@ -147,6 +152,8 @@ def _joined_parts(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _column(table: pd.DataFrame, spellings: Sequence[str], ending: str) -> pd.Series:
+    if len(spellings) > 1:
+        table = table.drop(columns=computed_positions(table))
     if (found := find_any_column(table, spellings)) is not None:
         return found
     # A catalogue may put its own name first, as in CSCv2_RA; e_RA is an error.
