@@ -268,4 +268,4 @@ class NetworkClassifier(ProbabilityClassifier):
 def _has_mask(sample: Float32Array) -> bool:
     """Whether one of several bands holds only 0 and 1, and so is no count rate."""
     is_mask = np.isin(sample, (0, 1)).all(axis=(0, 2)) & sample.any(axis=(0, 2))
-    return len(is_mask) > 1 and bool(is_mask.any())
+    return sample.shape[1] > 1 and bool(is_mask.any())
