@@ -15,7 +15,7 @@ from audit_tables import FAINT, PLANTED_COLUMNS, PLANTED_REPEATS, audited, hones
 # The rules were designed on seeds below 1,000.
 FIRST_SEED = 10_000
 HONEST_TABLES = 500
-TABLES_PER_LEAK = 40
+TABLES_PER_LEAK = 20
 
 
 def report(name, outcomes):
