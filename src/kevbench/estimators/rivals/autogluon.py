@@ -59,7 +59,7 @@ class AutoGluon(ProbabilityClassifier):
         self.classes_, codes = np.unique(y, return_inverse=True)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         # AutoGluon's own ways to take groups either fit once for each, or make the group a feature.
-        parts = round(1 / default_holdout_frac(len(X)))
+        parts = round(1 / default_holdout_frac(len(codes)))
         kept, held_back = validation_splits(codes, groups, parts, seed)[0]
         table = _table(X).assign(**{_LABEL: codes})
         with tempfile.TemporaryDirectory(prefix="kevbench-autogluon-") as folder:
@@ -89,7 +89,7 @@ class AutoGluon(ProbabilityClassifier):
         return np.asarray(given.reindex(columns=range(len(self.classes_)), fill_value=0), float)
 
 
-def _table(X: FloatArray) -> pd.DataFrame:
+def _table(X: ArrayLike) -> pd.DataFrame:
     """With names that every member accepts, and that cannot be the label's."""
     return pd.DataFrame(X).add_prefix("x")
 

@@ -85,7 +85,7 @@ class CatBoost(ProbabilityClassifier):
         """Each feature's share of the change that all splits make to the predictions."""
         return np.asarray(self.booster_.get_feature_importance(thread_count=self.n_jobs) / 100)
 
-    def _pool(self, X: FloatArray, codes: ArrayLike | None = None) -> catboost.Pool:
+    def _pool(self, X: ArrayLike, codes: ArrayLike | None = None) -> catboost.Pool:
         # Given a plain array, CatBoost would read it on every core.
         return catboost.Pool(X, codes, thread_count=self.n_jobs)
 

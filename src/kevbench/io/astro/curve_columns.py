@@ -33,7 +33,8 @@ _LIMIT_MARKS = ("<", "<=", "\N{LESS-THAN OR EQUAL TO}", "ul", "uplim", "limit", 
 _TRUE = ("true", "t", "yes", "y")
 _FALSE = ("false", "f", "no", "n")
 _DETECTION_MARKS = ("=", "det", "detection", "detected")
-_LESS_THAN = "^\\s*(<=?|\N{LESS-THAN OR EQUAL TO})\\s*(?=\\S)"
+# Compiled, since pandas 2 gives a plain pattern to Arrow, which cannot look ahead.
+_LESS_THAN = re.compile("^\\s*(<=?|\N{LESS-THAN OR EQUAL TO})\\s*(?=\\S)")
 
 
 def chosen_column(table: pd.DataFrame, choice: str) -> str:
