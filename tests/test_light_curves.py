@@ -258,3 +258,28 @@ def test_placeholders_and_barely_exposed_bins_are_gaps_in_any_format(suffix, nam
 def test_counts_that_are_stated_to_be_per_second_are_not_divided_again(tmp_path):
     columns = {"TIME": TIMES, "COUNTS": RATES * units.count / units.s}
     assert found(write_fits(tmp_path / "a.lc", columns, {"TIMEPIXR": 0})) == EXPECTED
+
+
+def test_a_timedel_keyword_finer_than_the_bins_gives_way_to_their_spacing(tmp_path):
+    columns = [
+        fits.Column("TIME", "D", "s", array=10.0 * np.arange(20)),
+        fits.Column("COUNTS", "E", array=np.full(20, 50)),
+    ]
+    table = fits.BinTableHDU.from_columns(columns, fits.Header({"TIMEDEL": 0.073}))
+    table.writeto(tmp_path / "curve.lc")
+    (stretch,) = read_light_curve(tmp_path / "curve.lc").stretches()
+    assert (stretch.bin_s, set(stretch.rates[0])) == (10, {5})
+
+
+def test_good_times_are_those_that_both_the_standard_and_a_later_table_allow(tmp_path):
+    def intervals(name, start, stop):
+        columns = [fits.Column("START", "D", array=[start]), fits.Column("STOP", "D", array=[stop])]
+        return fits.BinTableHDU.from_columns(columns, name=name)
+
+    columns = [
+        fits.Column("TIME", "D", "s", array=np.arange(100) + 0.5),
+        fits.Column("RATE", "E", array=np.ones(100)),
+    ]
+    tables = [fits.BinTableHDU.from_columns(columns), intervals("STDGTI", 0, 80), intervals("GTI", 30, 100)]
+    fits.HDUList([fits.PrimaryHDU(), *tables]).writeto(tmp_path / "curve.lc")
+    assert read_light_curve(tmp_path / "curve.lc").good_times.tolist() == [[30, 80]]

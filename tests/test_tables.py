@@ -418,3 +418,8 @@ def test_the_argument_of_a_logarithm_is_part_of_a_columns_name_and_no_unit():
     assert find_column(table, "ln(flux)") is None
     assert find_column(table, "LN(Index)").name == "ln(index)"
     assert [stated_unit(table, name) for name in table] == [None, "Jy"]
+
+
+def test_complex_numbers_are_refused_by_their_column():
+    with pytest.raises(InputError, match="'visibility' holds complex numbers"):
+        as_frame(pd.DataFrame({"visibility": [1 + 2j]}))

@@ -109,6 +109,12 @@ def from_fits(hdus: Any, layout: TextLayout | None = None) -> LightCurve:
         notes.append("Took RATE1 of its several curves. For another, use --set rate_column=RATE2")
     times = bin_times(table)
     widths = stated_widths(table)
+    steps = np.diff(np.unique(times[np.isfinite(times)]))
+    has_no_widths_column = "TIMEDEL" not in columns
+    if widths is not None and has_no_widths_column and len(steps) and steps.min() > 1.5 * widths[0]:
+        # No two bins would touch, so the keyword is the resolution of the events that were binned.
+        notes.append(f"Its TIMEDEL of {widths[0]:g} s is finer than its bins, so their spacing is used.")
+        widths = None
     if widths is None:
         widths = np.full(len(times), _bin_width(times[np.isfinite(times)]))
     bin_s = float(np.nanquantile(widths, 0.5, method="higher"))
@@ -128,6 +134,8 @@ def from_fits(hdus: Any, layout: TextLayout | None = None) -> LightCurve:
         notes.append(
             f"Its energy bands overlap, so only band {', '.join(str(b + 1) for b in bands)} is used."
         )
+    elif len(bands) > 1:
+        notes.append(f"Its {len(bands)} energy bands are taken as separate, and their sum as the total rate.")
     rates, exposure_notes = exposed_rates(table, name, bands, widths, good_s / widths)
     notes += exposure_notes
     rates = _without_placeholders(rates, values[bands], notes)

@@ -131,15 +131,15 @@ def good_time_intervals(hdus: Any, table: Any, ccds: Collection[int] = ()) -> Fl
     if not candidates:
         return None
     by_ccd = _subspace_good_times(table.header, candidates)
-    general = []
+    general: dict[str, Any] = {}
     if not by_ccd:
         for each in candidates:
             if (ccd := _ccd_of(each)) is not None:
                 by_ccd.setdefault(ccd, each)
             elif each.name.upper() in ("GTI", "STDGTI"):
-                general.append(each)
+                general.setdefault(each.name.upper(), each)
     of_ccds = [by_ccd[ccd] for ccd in ccds if ccd in by_ccd] or list(by_ccd.values())
-    return intersection([_intervals(each) for each in general[:1] + of_ccds or candidates])
+    return intersection([_intervals(each) for each in [*general.values(), *of_ccds] or candidates])
 
 
 def _intervals(good_times: Any) -> FloatArray:

@@ -229,6 +229,10 @@ def as_frame(data: object) -> pd.DataFrame:
 
 
 def _plain_column(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_complex_dtype(column):
+        raise InputError(
+            f"'{column.name}' holds complex numbers. Give its parts a column each, or remove it."
+        )
     if not isinstance(column.dtype, np.dtype):
         return column.reset_index(drop=True)
     if column.dtype.kind not in "OS":
