@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import predictions, run_entries, task_data, write_method
+from sklearn.tree import DecisionTreeClassifier
 
 import kevbench
 from kevbench import InputError
 from kevbench.execution.plan import make_plan
 from kevbench.execution.resources import busy_time, usable_cores
 from kevbench.models.storage import load_model
+from kevbench.models.tensors import is_safe_torch_type
 from kevbench.protocol.factory import EstimatorFactory
+from kevbench.protocol.folds import Part
+from kevbench.protocol.learners import Clusterer
 from kevbench.signal.windows import Windows
 from kevbench.specs.catalogue import find
 from kevbench.specs.experiment import ExperimentSpec
@@ -46,15 +50,19 @@ class Net(nn.Module):
         self.recurrent = nn.LSTM(1, 4, batch_first=True)
         self.attention = nn.TransformerEncoderLayer(4, 1, 8, batch_first=True)
         self.norm = nn.BatchNorm1d(4)
-        self.head = nn.Linear(4, 3)
+        self.head = nn.utils.parametrizations.weight_norm(nn.Linear(4, 3))
+        self.activation = torch.tanh
 
     def forward(self, X):
-        return self.head(self.norm(self.attention(self.recurrent(X[..., None])[0]).mean(dim=1)))
+        steps = self.attention(self.recurrent(X[..., None])[0])
+        return self.head(self.activation(self.norm(steps.mean(dim=1))))
 
 class Layered:
     def fit(self, X, y):
         self.place_, self.dtype_ = torch.device("cpu"), torch.float32
         self.centre_ = torch.tensor(X.mean().to_numpy(), dtype=self.dtype_)
+        self.columns_, self.spread_, self.summary_ = X.columns, X.std(), X.describe()
+        self.trained_on_ = "cuda:0"
         self.parts_ = {"net": Net()}
         self.optimiser_ = torch.optim.Adam(self.parts_["net"].parameters())
         nn.functional.cross_entropy(self.parts_["net"](self._tensor(X)), torch.tensor(y)).backward()
@@ -62,6 +70,7 @@ class Layered:
         return self
 
     def _tensor(self, X):
+        X = (X[self.columns_] - self.summary_.loc["min"]) / self.spread_
         return torch.tensor(X.to_numpy(), dtype=self.dtype_, device=self.place_) - self.centre_
 
     def predict_proba(self, X):
@@ -168,7 +177,28 @@ def test_a_model_with_torch_modules_opens_with_one_trust_and_predicts_as_fitted(
     pd.testing.assert_frame_equal(
         load_model(toys / "model", [spec]).learner.predict(whole), fresh.predict(whole)
     )
+    assert load_model(toys / "model", [spec]).learner.estimator.trained_on_ == "cpu"
     assert json.loads((toys / "model/model.json").read_text())["format"] == 2
+
+
+def test_a_model_that_could_never_be_opened_is_not_saved(toys):
+    (toys / "nameless.py").write_text(LAYERED.replace("torch.tanh", "lambda x: x"))
+    with pytest.raises(InputError, match=r"holds nameless\.<lambda>.* top of its module"):
+        kevbench.fit("objects.toml", "model", method=write_method(toys, "nameless", "nameless:Layered"))
+    assert not (toys / "model").exists()
+
+
+def test_no_function_of_torch_that_reads_a_file_is_trusted():
+    for name in ("torch.load", "torch.from_file", "torch.serialization.load", "torch.nn.functional.torch"):
+        assert not is_safe_torch_type(name)
+
+
+def test_the_class_noise_of_a_supervised_clusterer_is_no_cluster():
+    samples = pd.DataFrame({"group": 0, "episode": 0, "label": ["noise", "noise", "signal"]})
+    tiles = Part(pd.DataFrame({"energy": [5.0, 6.0, 40.0]}), samples)
+    clusterer = Clusterer(DecisionTreeClassifier(), None, None, supervised=True)
+    clusterer.fit(tiles)
+    assert list(clusterer.predict(tiles.unlabelled())["cluster"] >= 0) == [False, False, True]
 
 
 def test_time_on_a_device_counts_overlapping_kernels_once_and_gaps_not_at_all():

@@ -90,15 +90,15 @@ class Predictor:
         except ValueError as error:
             with error_context(path):
                 raise error if isinstance(error, InputError) else InputError(str(error)) from None
-        carried = read.carried.reset_index(drop=True)
+        passthrough = read.carried.reset_index(drop=True)
         table = ours.table
         if read.predicted_rows is not None:
-            table = table.set_axis(read.predicted_rows).reindex(carried.index)
+            table = table.set_axis(read.predicted_rows).reindex(passthrough.index)
             if "cluster" in table:
                 table["cluster"] = table["cluster"].fillna(-1).astype(int)
-        if carried.shape[1]:
-            table = pd.concat([_renamed_beside(carried, list(table)), table], axis=1)
-        table.attrs = carried.attrs
+        if passthrough.shape[1]:
+            table = pd.concat([_renamed_beside(passthrough, list(table)), table], axis=1)
+        table.attrs = passthrough.attrs
         return Prediction(table, [*read.notes, *judged, *ours.notes], ours.figures)
 
     def _apply_model(self, read: FileSamples) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 import copy
 import json
-import sys
+import pkgutil
+import re
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,7 +30,16 @@ FORMAT = 2
 _CARD = "model.json"
 _ESTIMATOR = "estimator.skops"
 _RECORDED_PACKAGES = ("kevbench", "numpy", "scikit-learn", "skops", "xgboost")
-_TENSOR_TYPES = frozenset({"kevbench.models.tensors.StoredDtype", "kevbench.models.tensors.StoredTensor"})
+_STORED_TENSOR = "kevbench.models.tensors.StoredTensor"
+_STAND_INS = (
+    "kevbench.models.stand_ins.StoredFrame",
+    "kevbench.models.stand_ins.StoredIndex",
+    "kevbench.models.stand_ins.StoredSeries",
+    "kevbench.models.tensors.StoredDtype",
+    _STORED_TENSOR,
+)
+_TRUSTED_WITH_OWN_CODE = ("functools.partial", "pathlib.PosixPath")
+_GPU_NAME = re.compile(r"(cuda|mps)(:\d+)?")
 _KNOWN_TYPES = (
     "aeon.transformations.collection.convolution_based._minirocket.MiniRocket",
     "aeon.transformations.collection.interval_based._quant.QUANTTransformer",
@@ -106,17 +116,20 @@ def save_model(model: Model, folder: Path) -> None:
     """Write `model` into `folder`, as data only."""
     import skops.io
 
+    from kevbench.models.stand_ins import with_stand_ins
+
     parts = [model.learner.estimator, model.learner.preprocessor]
     try:
-        if "torch" in sys.modules:
-            from kevbench.models.tensors import without_tensors
-
-            parts = without_tensors(parts)
-        content = skops.io.dumps(parts, compression=zipfile.ZIP_DEFLATED)
+        content = skops.io.dumps(with_stand_ins(parts), compression=zipfile.ZIP_DEFLATED)
     except Exception as error:
         raise InputError(
             f"Method {model.card.method} cannot be saved without pickling code: {error}"
         ) from None
+    if nameless := [name for name in skops.io.get_untrusted_types(data=content) if not _can_be_found(name)]:
+        raise InputError(
+            f"Method {model.card.method} cannot be saved, since it holds {', '.join(nameless)}. A lambda, or "
+            "what is defined inside a function, cannot be found again. Define it at the top of its module."
+        )
     write_bytes(folder / _ESTIMATOR, content)
     card = model.card.model_copy(update={"estimator_digest": digest_of_file(folder / _ESTIMATOR)})
     write_text(folder / _CARD, card.model_dump_json(indent=1))
@@ -151,7 +164,7 @@ def load_model(folder: Path, own_methods: Sequence[MethodSpec] = (), own_types: 
 
 def _read_parts(file: Path, methods: Sequence[MethodSpec], own_types: Sequence[str]) -> Any:
     def is_known(name: str) -> bool:
-        return name not in _TENSOR_TYPES and not _refused_types([name], methods, own_types)
+        return name not in _STAND_INS and not _refused_types([name], methods, own_types)
 
     with suppress(NeedsSkopsError):
         return read_usual_content(file, is_known)
@@ -164,11 +177,34 @@ def _read_parts(file: Path, methods: Sequence[MethodSpec], own_types: Sequence[s
             "add --trust with the TOML of your method, and --trust with each type that is still refused."
         )
     parts = skops.io.load(file, trusted=held)
-    return copy.deepcopy(parts) if _TENSOR_TYPES.intersection(held) else parts
+    if set(held).isdisjoint(_STAND_INS):
+        return parts
+    estimator, preprocessor = copy.deepcopy(parts)
+    if _STORED_TENSOR in held:
+        _move_to_cpu(estimator)
+    return estimator, preprocessor
+
+
+def _can_be_found(type_name: str) -> bool:
+    """Whether its module has it by that name, which is how skops will look for it."""
+    try:
+        pkgutil.resolve_name(type_name)
+    except (AttributeError, ImportError, ValueError):
+        return False
+    return True
+
+
+def _move_to_cpu(estimator: Any) -> None:
+    """Its tensors are opened on the CPU, so it must not send its inputs to the GPU that it trained on."""
+    for name, value in getattr(estimator, "__dict__", {}).items():
+        if isinstance(value, str) and _GPU_NAME.fullmatch(value):
+            setattr(estimator, name, "cpu")
 
 
 def _refused_types(held: Sequence[str], methods: Sequence[MethodSpec], own_types: Sequence[str]) -> list[str]:
-    known = {*_KNOWN_TYPES, *_TENSOR_TYPES, *own_types}
+    known = {*_KNOWN_TYPES, *_STAND_INS, *own_types}
+    if any(method.folder for method in methods):
+        known.update(_TRUSTED_WITH_OWN_CODE)
     refused = [name for name in held if name not in known and not any(_is_of(name, m) for m in methods)]
     if any(name.startswith("torch.") for name in refused):
         from kevbench.models.tensors import is_safe_torch_type

@@ -172,6 +172,7 @@ class ClustererProtocol(Protocol):
         -------
         array of int or of str
             Each sample's cluster, or the name of its class. A plain classifier therefore works as it is.
+            The class "noise" is no cluster, like -1.
         """
 
     def set_params(self, **parameters: Any) -> Any:

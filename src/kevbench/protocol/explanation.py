@@ -11,7 +11,8 @@ from kevbench.protocol.preprocessing import PowerOfTenScaler
 from kevbench.signal.arrays import FloatArray
 from kevbench.store.records import Explanation
 
-_ROWS, _DRAWS = 24, 16
+_EXPLAINED_ROWS = 24
+_DRAWS = 16
 
 
 def explain(learner: Learner, train: Part, test: Part) -> Explanation | None:
@@ -31,7 +32,7 @@ def explain(learner: Learner, train: Part, test: Part) -> Explanation | None:
 
     rows, background = (
         np.asarray(part.subset(random.permutation(len(part.samples))[:count]).inputs, float)
-        for part, count in ((test, _ROWS), (train, _DRAWS))
+        for part, count in ((test, _EXPLAINED_ROWS), (train, _DRAWS))
     )
     shap = shap_values(predict, rows, background, _DRAWS).round(5)
     return Explanation(
@@ -48,11 +49,13 @@ def shap_values(
     draws: int,
     seed: int = 0,
 ) -> FloatArray:
-    """Shape (rows, features, outputs). A hidden feature has the value of a row of `background`.
+    """Return the SHAP values of `predict` at `rows`, in the shape (rows, features, outputs).
 
-    Each draw takes an order and its reverse, which makes it exact up to interactions of two features.
+    A feature that is left out takes its value from a row of `background`. Each of the `draws` adds the
+    features in a random order and in its reverse, which is exact up to interactions of two features.
     """
-    random, (count, width) = np.random.default_rng(seed), rows.shape
+    random = np.random.default_rng(seed)
+    count, width = rows.shape
     ranks = random.random((count, draws, width)).argsort(axis=2)
     ranks = np.concatenate([ranks, width - 1 - ranks], axis=1)
     hidden = np.tile(background[np.resize(random.permutation(len(background)), draws)], (2, 1))

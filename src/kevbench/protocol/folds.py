@@ -65,11 +65,13 @@ class Folds:
 
     def __getitem__(self, number: int) -> Fold:
         held_out = self.numbers == number
-        train_rows, test_rows = np.flatnonzero(~held_out & self.is_trained_on), np.flatnonzero(held_out)
+        train_rows = np.flatnonzero(~held_out & self.is_trained_on)
+        test_rows = np.flatnonzero(held_out)
         if self.kind == "classify":
             # In a file sorted by class, the order of the groups would give their classes away.
             test_rows = test_rows[np.argsort(self.samples["group"].to_numpy()[test_rows], kind="stable")]
-        train, test = rows_of(self.samples, train_rows), _without_truth(rows_of(self.samples, test_rows))
+        train = rows_of(self.samples, train_rows)
+        test = _without_truth(rows_of(self.samples, test_rows))
         return Fold(train_rows, train, test_rows, test)
 
 

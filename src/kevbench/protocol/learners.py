@@ -19,6 +19,7 @@ from kevbench.signal.arrays import FloatArray, IndexArray
 
 Columns = dict[str, NDArray[Any]]
 
+_NOISE_CLASS = "noise"
 _COLUMN_OF_PARAMETER = {"groups": "group", "episodes": "episode"}
 
 
@@ -62,7 +63,7 @@ class Classifier:
     @property
     def device(self) -> str:
         """The device that the estimator says it ran on."""
-        return str(getattr(self.estimator, "device_", getattr(self.estimator, "device", "cpu")))
+        return _device_of(self.estimator)
 
 
 @dataclass
@@ -79,7 +80,8 @@ class Clusterer:
         """Train a supervised clusterer on the labelled samples of `part`. Any other sees no labels."""
         if not self.supervised:
             return
-        inputs, samples = part.inputs, part.samples
+        inputs = part.inputs
+        samples = part.samples
         if self.preprocessor:
             episodes = _episodes(part)
             pieces = [self._preprocessed(take(inputs, rows)) for rows in episodes]
@@ -116,11 +118,11 @@ class Clusterer:
             estimator.set_params(**{self.count_parameter: count})
         hook = "predict" if self.supervised else "fit_predict"
         given = np.asarray(getattr(estimator, hook)(self._preprocessed(inputs)))
-        self.device = str(getattr(estimator, "device_", "cpu"))
+        self.device = _device_of(estimator)
         found: Columns = {}
         if self.supervised and given.dtype.kind in "OU":
             found["label"] = given.astype(object)
-            given = pd.factorize(given, sort=True)[0]
+            given = np.where(given == _NOISE_CLASS, -1, pd.factorize(given, sort=True)[0])
         numbers = _checked(given, (len(inputs),), hook)
         if (numbers % 1).any():
             raise BadOutputError(f"{hook} returned a cluster number that is not whole.")
@@ -129,6 +131,10 @@ class Clusterer:
 
 
 Learner = Classifier | Clusterer
+
+
+def _device_of(estimator: object) -> str:
+    return str(getattr(estimator, "device_", getattr(estimator, "device", "cpu")))
 
 
 def _episodes(part: Part) -> list[IndexArray]:
