@@ -14,12 +14,18 @@ from helpers import predictions, run_entries, write_method
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 
 import kevbench
 from kevbench import InputError
+from kevbench.evaluation.intervals import Estimate
+from kevbench.execution.plan import make_plan
+from kevbench.execution.run import execute_plan
+from kevbench.execution.workers import Limits, local_executor
+from kevbench.reporting.sections import with_interval
 from kevbench.reporting.verdicts import board_verdict
-from kevbench.specs.catalogue import split_methods
+from kevbench.specs.experiment import ExperimentSpec
+from kevbench.specs.python_methods import split_methods
 
 ERROR_SCORER = """
 import numpy as np
@@ -29,6 +35,29 @@ class Distance(kevbench.Scorer):
     def weighted(self, weights):
         errors = (self.predictions["label"].astype(int) - self.truth["label"].astype(int)).abs()
         return {"distance": weights @ np.bincount(self.group_codes, errors) / (weights @ self.group_sizes)}
+"""
+
+CONSTANT = """
+class Constant:
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return [ANSWER] * len(X)
+"""
+
+SAVER = """
+import os, time
+from pathlib import Path
+import psutil
+from sklearn.naive_bayes import GaussianNB
+
+class Saver(GaussianNB):
+    def fit(self, X, y):
+        time.sleep(max(0, psutil.Process().create_time() + 1.1 - time.time()))
+        Path("best.txt").write_text(os.urandom(8).hex())
+        self.history_ = {"loss": [2, 1], "best_epoch": len(Path("best.txt").read_text())}
+        return super().fit(X, y)
 """
 
 
@@ -194,6 +223,68 @@ def test_different_estimators_of_one_class_keep_rows_of_their_own(toys):
     losses = values("out", "log_loss")
     assert set(losses) == {"Pipeline", "Pipeline-2", "majority"}
     assert losses["Pipeline"] != losses["Pipeline-2"]
+
+
+def test_estimators_that_differ_only_in_a_lambda_or_a_long_array_get_names_of_their_own():
+    def scaled(factor):
+        return make_pipeline(FunctionTransformer(lambda X: X * factor), GaussianNB())
+
+    def with_prior(place):
+        return GaussianNB(priors=np.eye(1, 2000, place)[0])
+
+    shifted = make_pipeline(FunctionTransformer(lambda X: X + 1), GaussianNB())
+    taken = {}
+    names = []
+    for estimator in (scaled(1), scaled(2), shifted, scaled(1), *map(with_prior, (500, 501, 500))):
+        (spec,) = split_methods(estimator, taken)[1]
+        taken[spec.name] = spec.description
+        names.append(spec.name.partition("-")[2])
+    assert names == ["", "2", "3", "", "", "2", ""]
+
+
+def test_seeds_from_before_a_class_was_edited_in_a_notebook_are_not_averaged_with_later_ones(toys):
+    for seed, answer in enumerate((0, 1)):
+        notebook = {"__name__": "__main__"}
+        exec(CONSTANT.replace("ANSWER", str(answer)), notebook)
+        part = ExperimentSpec(name="test", tasks=["objects.toml"], seed=seed)
+        plan = make_plan([part], split_methods(notebook["Constant"]())[1])
+        execute_plan(plan, toys / "out", local_executor(1, 1, "cpu", Limits()))
+    (board,) = kevbench.leaderboard("out").boards
+    assert [(entry.method, entry.seed) for entry, _ in board.outdated] == [("Constant", 0)]
+
+
+def test_a_methods_own_checkpoint_outdates_nothing_but_an_edit_of_its_toml_does(toys):
+    (toys / "saver.py").write_text(SAVER)
+    method = write_method(toys, "saver", "saver:Saver", "defaults = { var_smoothing = 0.1 }")
+    store, entries = run_entries("out", ["objects.toml"], [method], jobs=1)
+    assert store.cell(entries["saver"].cells[0]).curves == {"loss": [2, 1]}
+    write_method(toys, "saver", "saver:Saver", 'description = "New"\ndefaults = { var_smoothing = 0.1 }')
+    assert "saver" in values("out", "accuracy")
+    write_method(toys, "saver", "saver:Saver", "defaults = { var_smoothing = 0.2 }")
+    assert "saver" not in values("out", "accuracy")
+    assert "ran before saver.toml was edited" in kevbench.leaderboard("out").markdown()
+
+
+def test_a_scorer_that_refuses_a_resample_fails_its_entries_and_no_command(toys):
+    refusal = "        assert weights.all(), 'a group is missing'\n        errors ="
+    (toys / "errors.py").write_text(ERROR_SCORER.replace("        errors =", refusal))
+    scorer = ("kevbench.evaluation.classification:PooledClassification", "errors:Distance")
+    run_entries(
+        "out", [edited_task(toys, "objects", scorer, ("balanced_accuracy", "distance"))], ["majority"]
+    )
+    assert "cannot be scored: AssertionError: a group is missing" in kevbench.leaderboard("out").markdown()
+
+
+@pytest.mark.parametrize(
+    ("estimate", "text"),
+    [
+        (Estimate(0.9, 0.85, 0.94), "0.900 (0.850-0.940)"),
+        (Estimate(0.00002, 0.00001, 0.00004), "0.00002 (0.00001-0.00004)"),
+        (Estimate(-0.2, -0.3, -0.1), "-0.200 (-0.300 to -0.100)"),
+    ],
+)
+def test_an_interval_is_shown_with_its_width_and_its_signs(estimate, text):
+    assert with_interval(estimate) == text
 
 
 def test_an_entry_that_cannot_be_scored_fails_alone(toys):

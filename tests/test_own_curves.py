@@ -11,8 +11,9 @@ from sklearn.naive_bayes import GaussianNB
 import kevbench
 from kevbench import InputError
 from kevbench.api.own_data import own_task
-from kevbench.specs.catalogue import find, split_methods
+from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec
+from kevbench.specs.python_methods import split_methods
 from kevbench.userdata import series
 
 OPTIONS = {"label": "class", "group": "none", "trials": 0}

@@ -100,6 +100,7 @@ def relabelled(table):
             ({"entry": lambda e, name=name: {"method": name}}, message)
             for name, message in {
                 "mynet *": "marks",
+                "mynet \u22c6": "marks",
                 "mynet (control)": "marks",
                 "standard/mynet": "marks",
                 "logistic ": "stray space",
@@ -116,6 +117,12 @@ def test_tampering_is_rejected(change, message, mine):
     (fault,) = kevbench.verify().rejected
     assert message in fault
     assert not (mine.parents[1] / "leaderboard.md").exists()
+
+
+def test_a_submissions_folder_cannot_pass_for_a_mark_either(mine):
+    mine.rename(mine.with_name("mine *"))
+    (fault,) = kevbench.verify().rejected
+    assert "marks" in fault
 
 
 def test_a_rerun_marks_an_honest_entry_and_catches_a_false_one(mine):

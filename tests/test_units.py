@@ -14,8 +14,9 @@ from sklearn.preprocessing import QuantileTransformer
 import kevbench
 from kevbench.protocol.factory import EstimatorFactory
 from kevbench.protocol.folds import Part
-from kevbench.specs.catalogue import builtins, find, split_methods
+from kevbench.specs.catalogue import builtins, find
 from kevbench.specs.method import MethodSpec
+from kevbench.specs.python_methods import split_methods
 
 TABLE_METHODS = [method for method in builtins(MethodSpec) if method.takes_features and not method.requires]
 POWERS = st.lists(st.integers(-40, 50), min_size=4, max_size=4)

@@ -21,21 +21,13 @@ from kevbench.reporting.across_tasks import comparison_table
 from kevbench.reporting.boards import make_boards
 from kevbench.reporting.leaderboard import Leaderboard
 from kevbench.specs.base import Scalar
-from kevbench.specs.catalogue import (
-    Methods,
-    Reference,
-    anchored,
-    find,
-    name_of,
-    parts_of,
-    split_methods,
-    validated,
-)
+from kevbench.specs.catalogue import Reference, anchored, find, name_of, parts_of, validated
 from kevbench.specs.experiment import ExperimentSpec
 from kevbench.specs.method import MethodSpec
+from kevbench.specs.python_methods import Methods, split_methods
 from kevbench.specs.task import TaskSpec
 from kevbench.store.results import Store, check_format, holds_results
-from kevbench.submissions.format import holds_submissions
+from kevbench.submissions.format import holds_submissions, tasks_with_methods
 from kevbench.tracking.sync import sync
 from kevbench.tracking.ui import page_paths, serving
 
@@ -223,7 +215,8 @@ def compare(
     if first == second:
         raise InputError(f"Give two different methods to compare, not '{first}' twice.")
     wanted = [name_of(TaskSpec, task) for task in _as_list(tasks)]
-    boards = _leaderboard(folder, wanted).boards
+    needed = wanted or (tasks_with_methods(folder, (first, second)) if holds_submissions(folder) else [])
+    boards = _leaderboard(folder, needed).boards
     known = {board.task.name for board in boards}
     for task in wanted:
         if task not in known:

@@ -14,9 +14,10 @@ from kevbench.io.tables.files import check_writable, write_table
 from kevbench.models.prediction import Predictor
 from kevbench.models.storage import ModelCard, check_destination, load_model, save_model
 from kevbench.specs.base import Scalar
-from kevbench.specs.catalogue import Methods, Reference, find, find_any, is_path, split_methods, validated
+from kevbench.specs.catalogue import Reference, find, find_any, is_path, validated
 from kevbench.specs.experiment import DEFAULT_TRIALS, ExperimentSpec
 from kevbench.specs.method import MethodSpec
+from kevbench.specs.python_methods import Methods, split_methods
 from kevbench.specs.task import TaskSpec
 
 logger = logging.getLogger(__name__)

@@ -125,7 +125,9 @@ def compare(
     if output_format:
         print(csv_text(table[COMPARISON_COLUMNS]), end="")
     else:
-        console().print(rich_table(comparison_as_text(table)))
+        numbers, sentences = comparison_as_text(table)
+        console().print(rich_table(numbers.fitted(console().width)))
+        console().print(Text("\n".join(["", *sentences])))
 
 
 def report(

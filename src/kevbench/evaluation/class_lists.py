@@ -10,7 +10,7 @@ _CUTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 def class_list_artifacts(counts: pd.DataFrame, by_class: pd.DataFrame, title: str) -> Artifacts:
-    """`counts` is the confusion matrix; `by_class` has completeness, reliability and power."""
+    """Return tables and a figure of the confusion matrix `counts` and of the metrics in `by_class`."""
     preference = counts.div(counts.sum(axis=1), axis=0)
     affinity = counts.T.div(counts.sum(axis=0), axis=0)
     return {
@@ -25,8 +25,10 @@ def candidate_cuts(predictions: pd.DataFrame, labels: pd.Series) -> pd.DataFrame
     """What to expect of the list of all sources whose probability of a class reaches a cut."""
     rows = []
     for name in sorted(set(labels)):
+        members = labels == name
+        probabilities = predictions.get(f"p_{name}", pd.Series(0.0, labels.index))
         for cut in _CUTS:
-            listed, members = predictions.get(f"p_{name}", 0.0 * labels.isna()) >= cut, labels == name
+            listed = probabilities >= cut
             rows.append((name, cut, listed.sum(), listed[members].mean(), members[listed].mean()))
     return pd.DataFrame(
         rows, columns=["class", "least_probability", "candidates", "completeness", "reliability"]

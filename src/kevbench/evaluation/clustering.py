@@ -24,7 +24,8 @@ class MatchedClusters(Scorer):
         clusters = predictions["cluster"].to_numpy()[labelled]
         groups = self.group_codes[labelled]
         self._matched = np.empty_like(self._actual)
-        by_episode, episode_groups = [], []
+        by_episode = []
+        episode_groups = []
         for rows in truth[labelled].groupby("episode").indices.values():
             self._matched[rows] = match_clusters(clusters[rows], self._actual[rows])
             scores = class_scores(self._matched[rows], self._actual[rows])
@@ -84,7 +85,8 @@ def match_clusters(clusters: IndexArray, actual: IndexArray) -> IndexArray:
 def class_scores(predicted: IndexArray, actual: IndexArray) -> dict[str, float]:
     """Classification metrics over the classes that really occur."""
     classes = np.unique(actual)
-    is_actual, is_predicted = actual[:, None] == classes, predicted[:, None] == classes
+    is_actual = actual[:, None] == classes
+    is_predicted = predicted[:, None] == classes
     counts = (
         flags.sum(axis=0).astype(float) for flags in (is_actual & is_predicted, is_actual, is_predicted)
     )
@@ -100,7 +102,8 @@ def _adjusted_rand(clusters: IndexArray, actual: IndexArray) -> float:
 
     inside = clusters >= 0
     together = pairs(clusters[inside] * (actual.max() + 1) + actual[inside])
-    in_clusters, in_classes = pairs(clusters[inside]), pairs(actual)
+    in_clusters = pairs(clusters[inside])
+    in_classes = pairs(actual)
     if together == in_clusters == in_classes:
         return 1.0
     expected = in_clusters * in_classes / (len(actual) * (len(actual) - 1) // 2)

@@ -32,6 +32,8 @@ class Comparison:
     value: float
     variance: Variance | None
     is_loss: bool = False
+    span: float = np.inf
+    """The width of the metric's range, which no difference can exceed."""
 
     @property
     def difference(self) -> Estimate:
@@ -70,7 +72,8 @@ class Comparison:
     def _estimate(self, value: float) -> Estimate:
         if self.variance is None:
             return Estimate(value)
-        return Estimate(value, value - self.variance.margin, value + self.variance.margin)
+        margin = self.variance.margin
+        return Estimate(value, max(value - margin, -self.span), min(value + margin, self.span))
 
 
 def compare(first: Uncertainty, second: Uncertainty, metric: str) -> Comparison:
@@ -98,7 +101,7 @@ def compare(first: Uncertainty, second: Uncertainty, metric: str) -> Comparison:
     # A few samples that differ say less than the t test thinks, so one more is added (Agresti and Min 2005).
     span = _span((first, second), metric)
     one_sample = span / first.scorer.sample_count if np.isfinite(span) else 0
-    return Comparison(value, Variance(variance.value + one_sample**2, variance.freedom), is_loss)
+    return Comparison(value, Variance(variance.value + one_sample**2, variance.freedom), is_loss, span)
 
 
 def compare_across(tasks: Sequence[TaskResults], first: str, second: str) -> Comparison:

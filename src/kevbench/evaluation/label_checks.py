@@ -15,7 +15,8 @@ def suspect_labels(predictions: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFra
     """
     table = predictions.filter(regex="^p_").rename(columns=lambda name: name.removeprefix("p_"))
     table = table.reindex(columns=table.columns.union(truth["label"].unique()), fill_value=0.0)
-    probabilities, rows = table.to_numpy(copy=True), np.arange(len(table))
+    probabilities = table.to_numpy(copy=True)
+    rows = np.arange(len(table))
     given = table.columns.get_indexer(truth["label"])
     p_given = probabilities[rows, given].copy()
     probabilities[rows, given] = -np.inf

@@ -117,7 +117,12 @@ def _training_curves(estimator: object) -> dict[str, list[float]]:
     history = getattr(estimator, "history_", None)
     if not isinstance(history, dict):
         return {}
-    return {str(name): list(map(float, values)) for name, values in history.items()}
+    curves = {}
+    for name, values in history.items():
+        # It may also hold other things, such as the number of the best epoch.
+        with suppress(TypeError, ValueError):
+            curves[str(name)] = list(map(float, values))
+    return curves
 
 
 def _warm_up(factory: EstimatorFactory, train: Part) -> None:

@@ -18,7 +18,8 @@ from kevbench.protocol.task_data import TaskData
 from kevbench.specs.imports import module_origin
 from kevbench.specs.task import Variant
 from kevbench.store.digests import digest_of
-from kevbench.store.records import DESCRIPTIVE_KEYS, Failure, StoredEntry, TaskFacts, TrialsSoFar
+from kevbench.store.provenance import method_digest
+from kevbench.store.records import Failure, StoredEntry, TaskFacts, TrialsSoFar
 from kevbench.store.results import Store
 
 logger = logging.getLogger(__name__)
@@ -110,16 +111,15 @@ def _build_and_check(plan: Plan) -> dict[Variant, TaskData]:
 
 
 def _cells(job: Job, data: TaskData, executor: Executor) -> Iterator[Cell]:
-    task, method = job.task, job.method
+    task = job.task
+    method = job.method
     worker_key = _worker_key(job, executor)
     data_digest = data.digest_for(method)
     shared = digest_of(
         [
             task.model_dump(include=_TASK_KEYS_THAT_DECIDE_A_CELL),
             task.has_raw_units,
-            method.model_dump(exclude={*DESCRIPTIVE_KEYS, "folder", "on"}),
-            # The sampler draws parameters in the order in which they are written.
-            list(method.search),
+            method_digest(method),
             method.is_built_in,
             worker_key,
             data_digest,

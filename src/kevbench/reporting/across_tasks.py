@@ -27,9 +27,8 @@ def standing_sections(boards: Sequence[Board]) -> Iterator[Section]:
             if len({board.task.name for board in members}) > 1:
                 titles.setdefault(tuple(members), []).append(title)
         for scope, names in titles.items():
-            title = f"Standing across {' and '.join(names)}" + (
-                " (simulated)" if origin == "simulated" else ""
-            )
+            suffix = " (simulated)" if origin == "simulated" else ""
+            title = f"Standing across {' and '.join(names)}{suffix}"
             if part := _standing_section(title, scope):
                 yield part
 
@@ -58,56 +57,36 @@ def comparison_table(boards: Sequence[Board], first: str, second: str, metric: s
     def line(task: str, settings: str, metric: str, comparison: Comparison, note: str = "") -> list[object]:
         difference = comparison.difference
         numbers = [difference.value, difference.low, difference.high, comparison.p_value]
-        return [
-            task,
-            settings,
-            metric,
-            first,
-            second,
-            *numbers,
-            comparison_verdict(first, second, comparison) + note,
-        ]
+        verdict = comparison_verdict(first, second, comparison) + note
+        return [task, settings, metric, first, second, *numbers, verdict]
 
     lines = []
     for board, pair in pairs.items():
         with error_context(board.title):
             comparison = compare(pair.methods[first], pair.methods[second], pair.metric)
-        lines.append(
-            line(
-                board.task.name,
-                board.variant.settings_text,
-                pair.metric,
-                comparison,
-                _notes(board, (first, second)),
-            )
-        )
+        note = _notes(board, (first, second))
+        lines.append(line(board.task.name, board.variant.settings_text, pair.metric, comparison, note))
     for origin, pool in _pools(list(pairs)).items():
         if len({board.task.name for board in pool}) > 1:
-            lines.append(
-                line(f"(all {origin})", "", *_pooled([pairs[board] for board in pool], first, second))
-            )
+            name, comparison = _pooled([pairs[board] for board in pool], first, second)
+            lines.append(line(f"(all {origin})", "", name, comparison))
     table = pd.DataFrame(lines, columns=[*COMPARISON_COLUMNS, "verdict"])
     return table.astype(dict.fromkeys(COMPARISON_COLUMNS[-4:], float))
 
 
-def comparison_as_text(table: pd.DataFrame) -> Table:
-    """Return a `comparison_table` for people to read."""
+def comparison_as_text(table: pd.DataFrame) -> tuple[Table, list[str]]:
+    """Return a `comparison_table` for people to read: its numbers, and a sentence for each of its rows."""
     lines = []
+    sentences = []
     for line in table.itertuples():
-        is_bounded = pd.notna(line.p)
-        difference = Estimate(line.difference, *((line.low, line.high) if is_bounded else ()))
-        p_value = "" if not is_bounded else "<0.001" if line.p < 0.001 else f"{line.p:.3f}"
-        lines.append(
-            [
-                f"{line.task} {line.settings}".strip(),
-                line.metric,
-                with_limits(difference),
-                p_value,
-                line.verdict,
-            ]
-        )
+        has_interval = pd.notna(line.p)
+        difference = Estimate(line.difference, *((line.low, line.high) if has_interval else ()))
+        p_value = "" if not has_interval else "<0.001" if line.p < 0.001 else f"{line.p:.3f}"
+        task = f"{line.task} {line.settings}".strip()
+        lines.append([task, line.metric, with_limits(difference), p_value])
+        sentences.append(f"{task}: {line.verdict}.")
     heading = f"{table['a'].iloc[0]} less {table['b'].iloc[0]} (95%)"
-    return Table(["task", "metric", heading, "p", "verdict"], lines, is_prose=True)
+    return Table(["task", "metric", heading, "p"], lines), sentences
 
 
 def _pools(boards: Sequence[Board]) -> dict[str, list[Board]]:
@@ -133,7 +112,8 @@ def _scopes(boards: Sequence[Board]) -> Iterator[tuple[str, list[Board]]]:
     for track in sorted({board.task.track for board in boards}):
         on_track = [board for board in boards if board.task.track == track]
         # No method both classifies and clusters.
-        for kind in (kinds_on_track := sorted({board.task.kind for board in on_track})):
+        kinds_on_track = sorted({board.task.kind for board in on_track})
+        for kind in kinds_on_track:
             title = f"the {track} track" + (f"'s tasks to {kind}" if len(kinds_on_track) > 1 else "")
             yield title, [board for board in on_track if board.task.kind == kind]
 
@@ -183,9 +163,8 @@ def _notes(board: Board, names: Sequence[str]) -> str:
     rows = [row for name in names if (row := _find_row(board, name))]
     notes = ["simulated" if board.task.simulated else "", board.task.caveat]
     notes.append("nothing beats chance" if board.nothing_beats_chance else "")
-    notes += [
-        f"{row.name} has one seed" for row in rows if len(row.results) == 1 and not row.is_deterministic
-    ]
+    if single := [row.name for row in rows if len(row.results) == 1 and not row.is_deterministic]:
+        notes.append(f"{single[0]} has one seed" if len(single) == 1 else "each has one seed")
     return f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
 
 
@@ -198,6 +177,6 @@ def _pooled(pairs: Sequence[TaskResults], first: str, second: str) -> tuple[str,
     (metric,) = metrics
     method = pairs[0].methods[first]
     name = metric if method.range_of(metric) == (0, 1) else f"{metric}, relative"
-    return name, Comparison(-lead.value, lead.variance, is_loss=True) if method.scorer.is_loss(
-        metric
-    ) else lead
+    if method.scorer.is_loss(metric):
+        return name, Comparison(-lead.value, lead.variance, is_loss=True)
+    return name, lead

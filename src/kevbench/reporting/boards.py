@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from pathlib import Path
 
 import pandas as pd
 
@@ -233,13 +232,20 @@ def _board(store: Store, entries: list[StoredEntry]) -> Board:
         else:
             try:
                 results[entry.method].append(_scored(store, entry, samples(entry.data)))
-            except DamagedError as error:
-                failed.append(_as_failed(entry, f"{error}. Run it again."))
             except Exception as error:  # A user's scorer may raise anything, which must not hide the others.
-                failed.append(_as_failed(entry, f"it cannot be scored: {describe_error(error)}"))
+                failed.append(_as_failed(entry, error))
     # The mean of the seeds that happened to finish would flatter a method.
     incomplete = {entry.method for entry in failed}
-    rows = [Row(method, own) for method, own in results.items() if method not in incomplete]
+    rows = []
+    for row in (Row(method, own) for method, own in results.items() if method not in incomplete):
+        try:
+            # A scorer may also refuse a resample, such as one that lacks a class.
+            row.uncertainty.resampled(row.task.primary_metric)
+            row.uncertainty.by_group()
+        except Exception as error:
+            failed += [_as_failed(stored_entry(result), error) for result in row.results]
+        else:
+            rows.append(row)
     return Board(latest.variant, latest.facts, ranked(rows), failed, outdated)
 
 
@@ -252,7 +258,9 @@ def _scored(store: Store, entry: StoredEntry, samples: pd.DataFrame) -> Result:
     return Result(entry, task, cells, scorer)
 
 
-def _as_failed(entry: StoredEntry, reason: str) -> StoredEntry:
+def _as_failed(entry: StoredEntry, error: Exception) -> StoredEntry:
+    is_damaged = isinstance(error, DamagedError)
+    reason = f"{error}. Run it again." if is_damaged else f"it cannot be scored: {describe_error(error)}"
     failures = [Failure(fold=fold, reason=reason) for fold in range(len(entry.cells))]
     return entry.model_copy(update={"cells": [], "failures": failures})
 
@@ -263,13 +271,11 @@ def _what_changed(store: Store, entry: StoredEntry, newest_first: list[StoredEnt
         return "ran on another version of this task"
     if entry.features and entry.features != next(each.features for each in newest_first if each.features):
         return "ran on another version of this task's features"
-    if (
-        entry.configuration
-        != next(each for each in newest_first if each.method == entry.method).configuration
-    ):
+    methods_latest = next(each for each in newest_first if each.method == entry.method)
+    if entry.configuration != methods_latest.configuration:
         return "ran with another spec or budget than the method's latest run"
     if edited := store.edited_files(entry):
-        return f"ran before {Path(edited[0]).name} was edited"
+        return f"ran before {edited[0].name} was edited"
     return None
 
 

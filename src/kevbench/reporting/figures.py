@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from kevbench.evaluation.intervals import Estimate
 from kevbench.plotting import COLOURS, new_figure, plain
@@ -39,9 +40,9 @@ def time_figure(board: Board) -> Figure | None:
         axes.errorbar(
             seconds,
             score.value,
-            _reach(score),
-            fmt=_MARKERS[place % 5],
-            color=COLOURS[place % 7],
+            _error_bar(score),
+            fmt=_MARKERS[place % len(_MARKERS)],
+            color=COLOURS[place % len(COLOURS)],
             lw=0.8,
             label=plain(row.name),
         )
@@ -50,11 +51,16 @@ def time_figure(board: Board) -> Figure | None:
         xlabel="time to tune, fit and predict one fold (s)",
         ylabel=f"{plain(metric)} (95% interval)",
     )
+    # Within two decades, Matplotlib's own labels of the minor ticks run into each other.
+    shortest, longest = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if longest < 1000 * shortest else (1,)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
     figure.legend(loc="outside right center", frameon=False)
     return figure
 
 
-def leaks(boards: Sequence[Board]) -> Iterator[SplitComparison]:
+def split_comparisons(boards: Sequence[Board]) -> Iterator[SplitComparison]:
     """Yield each method that `boards` hold on both a grouped and a random split."""
     by_variant = {board.variant: board for board in boards}
     for board in boards:
@@ -94,11 +100,10 @@ def leak_figure(rows: Sequence[SplitComparison]) -> Figure:
         (("grouped: unseen objects", "o", -0.15), ("split at random", "D", 0.15))
     ):
         scores = [row.at_random if side else row.grouped for row in rows]
-        reach = np.hstack([_reach(score) for score in scores])
         axes.errorbar(
             [s.value for s in scores],
             np.arange(len(rows)) + shift,
-            xerr=reach,
+            xerr=np.hstack([_error_bar(score) for score in scores]),
             fmt=marker,
             ms=5,
             lw=0.8,
@@ -112,9 +117,7 @@ def leak_figure(rows: Sequence[SplitComparison]) -> Figure:
     return figure
 
 
-def _reach(score: Estimate) -> list[list[float]]:
-    return (
-        [[0], [0]]
-        if score.low is None or score.high is None
-        else [[score.value - score.low], [score.high - score.value]]
-    )
+def _error_bar(score: Estimate) -> list[list[float]]:
+    if score.low is None or score.high is None:
+        return [[0], [0]]
+    return [[score.value - score.low], [score.high - score.value]]

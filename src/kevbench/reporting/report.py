@@ -10,7 +10,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from kevbench.reporting.boards import Board
-from kevbench.reporting.comparisons import leak_figure, leak_table, leaks, time_figure
+from kevbench.reporting.figures import leak_figure, leak_table, split_comparisons, time_figure
 from kevbench.reporting.leaderboard import Leaderboard
 
 Card = Sequence[tuple[str, str]]
@@ -33,7 +33,7 @@ def html(leaderboard: Leaderboard, cards: Mapping[str, Card]) -> str:
     )
     # Each task's first board has its figures; a sweep would repeat them many times.
     firsts = {board.task.name: board for board in reversed(leaderboard.boards) if board.rows}
-    compared = list(leaks(leaderboard.boards))
+    compared = list(split_comparisons(leaderboard.boards))
     script = pages.get_template("sorting.js").render()
     return pages.get_template("report.html").render(
         sections=leaderboard.sections(),

@@ -1,5 +1,6 @@
 """Lays boards out as plain text cells, for the terminal, Markdown, HTML and LaTeX alike."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,13 +35,26 @@ class Table:
         return replace(self, header=header, rows=rows)
 
     def fitted(self, width: int) -> "Table":
-        """Return the table with as many dispensable columns left out as `width` characters call for."""
+        """Return the table in `width` characters: with headings on two lines, and then fewer columns."""
+        if self._width() <= width:
+            return self
         table = self
         for name in self.dispensable:
-            columns = zip(table.header, *table.rows, strict=True)
-            if sum(max(map(len, column)) + 2 for column in columns) - 2 > width:
+            if table._stacked()._width() > width:
                 table = table.without([name])
-        return table
+        return table._stacked()
+
+    def _stacked(self) -> "Table":
+        """Break each heading that is much wider than its column at its last space."""
+        header = [
+            "\n".join(name.rsplit(" ", 1)) if len(name) > max(map(len, cells), default=0) + 3 else name
+            for name, *cells in zip(self.header, *self.rows, strict=True)
+        ]
+        return replace(self, header=header)
+
+    def _width(self) -> int:
+        columns = zip(self.header, *self.rows, strict=True)
+        return sum(max(map(len, "\n".join(column).splitlines())) + 2 for column in columns) - 2
 
 
 @dataclass(frozen=True)
@@ -57,15 +71,20 @@ class Section:
 def section(board: Board) -> Section:
     """Return the ranking of `board`, with notes on how to read it and on what is not ranked."""
     tables = [_ranking(board)]
-    if board.rows and board.rows[0].uncertainty.has_few_groups:
+    # A score of one class, such as "completeness/AGN", means nothing in a group that lacks the class.
+    if board.rows and board.rows[0].uncertainty.has_few_groups and "/" not in board.task.primary_metric:
         tables.append(_by_group(board))
     return Section(board.title, tables, [*_legend(board), *_problems(board)], verdict=board_verdict(board))
 
 
 def with_interval(estimate: Estimate) -> str:
-    """Return `estimate` as text, like `0.900 (0.850-0.940)`."""
-    interval = "" if estimate.low is None else f" ({estimate.low:.3f}-{estimate.high:.3f})"
-    return f"{estimate.value:.3f}{interval}"
+    """Return `estimate` as text, like `0.900 (0.850-0.940)`. A narrow interval gets more digits."""
+    if estimate.low is None or estimate.high is None:
+        return f"{estimate.value:.3f}"
+    width = estimate.high - estimate.low
+    digits = math.ceil(-math.log10(width)) if 0 < width < 0.001 else 3
+    dash = " to " if estimate.low < 0 else "-"
+    return f"{estimate.value:.{digits}f} ({estimate.low:.{digits}f}{dash}{estimate.high:.{digits}f})"
 
 
 def _ranking(board: Board) -> Table:
@@ -142,7 +161,9 @@ def _legend(board: Board) -> list[str]:
     if board.cheap_control:
         notes[0] += f" The control to beat is {board.cheap_control.name}."
     if any(_seeds(row) == "1" for row in board.rows):
-        notes.append("With one seed, an interval leaves out how a method varies from seed to seed.")
+        notes.append(
+            "With one seed, an interval leaves out how a method varies from seed to seed (see --seeds)."
+        )
     if cells := [cell for row in board.rows for cell in row.cells]:
         counts = sorted({cell.threads for cell in cells})
         threads = "one thread" if counts == [1] else f"{' or '.join(map(str, counts))} threads"
@@ -162,8 +183,12 @@ def _problems(board: Board) -> list[str]:
         trials = [trial for cell in row.cells for trial in cell.trials]
         if errors := [trial.error for trial in trials if trial.state == "failed"]:
             notes.append(f"{row.name} lost {len(errors)} of {len(trials)} trials, the first to {errors[0]}")
+    seeds = defaultdict(list)
     for entry, change in board.outdated:
-        notes.append(f"{entry.method} with seed {entry.seed} {change}, so it is not counted. Run it again.")
+        seeds[entry.method, change].append(str(entry.seed))
+    for (method, change), numbers in seeds.items():
+        name = f"{method} with seed{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}"
+        notes.append(f"{name} {change}, so it is not counted. Run it again.")
     return notes
 
 
@@ -194,18 +219,18 @@ def best_list_sections(boards: Sequence[Board]) -> Iterator[Section]:
         if any(_classes(row) for row in board.rows if not row.is_control):
             samples = board.rows[0].scorer.truth[["id", "label", "fold"]]
             comparable[board.task.name, digest_of_data(samples)].append(board)
-    for network in comparable.values():
-        if len(network) > 1:
-            yield _best_lists(network)
+    for same_samples in comparable.values():
+        if len(same_samples) > 1:
+            yield _best_lists(same_samples)
 
 
 def _classes(row: Row) -> list[str]:
     return [metric.partition("/")[2] for metric in row.scorer.overall if metric.startswith("completeness/")]
 
 
-def _best_lists(network: list[Board]) -> Section:
-    """ClassX's "network" is all the classifiers of one set of samples."""
-    rows = [row for board in network for row in board.rows if not row.is_control]
+def _best_lists(boards: list[Board]) -> Section:
+    """For each class, the most complete and the most reliable classifier on any of these boards."""
+    rows = [row for board in boards for row in board.rows if not row.is_control]
     first = rows[0].entry.settings
     varied = sorted(
         {key for row in rows for key, value in row.entry.settings.items() if value != first.get(key)}
@@ -220,7 +245,7 @@ def _best_lists(network: list[Board]) -> Section:
         [name, *best(f"completeness/{name}"), *best(f"reliability/{name}")] for name in _classes(rows[0])
     ]
     header = ["class", "most complete", "completeness", "most reliable", "reliability"]
-    variant = network[0].variant
+    variant = boards[0].variant
     shared = Variant(variant.task, tuple(pair for pair in variant.changed if pair[0] not in varied))
-    title = f"Best candidate lists on {title_of(network[0].task, shared)}"
+    title = f"Best candidate lists on {title_of(boards[0].task, shared)}"
     return Section(title, [Table(header, lines)], [_BEST_LIST_NOTE])

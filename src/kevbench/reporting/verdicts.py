@@ -13,20 +13,19 @@ def board_verdict(board: Board) -> str:
     """Return who is best on `board`, by how much, and whether that is better than chance and the control."""
     if not board.rows:
         return ""
-    if board.nothing_beats_chance:
-        return "Nothing beats chance."
     best = board.best
-    members = [row for row in board.rows if row.name in best.members]
     metric = board.task.primary_metric
+    power = f"can detect a difference of about {best.detectable:.2g} in {metric}" if best.detectable else ""
+    if board.nothing_beats_chance:
+        return "Nothing beats chance." + (f" This task {power}." if power else "")
+    members = [row for row in board.rows if row.name in best.members]
     if best.lead is None:
         return f"{members[0].name} is the only method{_against_baselines(board, members)}."
     if len(members) == 1:
         lead = f"leads by {with_limits(best.lead.lead)} in {metric} over {best.ranking[1]}"
         return f"{members[0].name} {lead}{_against_baselines(board, members)}."
     sentence = f"{name_some(best.members)} cannot be told apart{_against_baselines(board, members)}"
-    if best.detectable is None:
-        return f"{sentence}."
-    return f"{sentence}; this task can detect a difference of about {best.detectable:.2g} in {metric}."
+    return f"{sentence}; this task {power}." if power else f"{sentence}."
 
 
 def comparison_verdict(first: str, second: str, comparison: Comparison) -> str:
@@ -77,7 +76,9 @@ def _who_beats(count: int, total: int) -> str:
         return "beats" if count else "does not beat"
     if count == total:
         return "both beat" if total == 2 else "all beat"
-    return f"{_in_words(count)} of them {'beat' if count > 1 else 'beats'}"
+    if not count:
+        return "neither beats" if total == 2 else "none of them beats"
+    return f"only {_in_words(count)} of them {'beat' if count > 1 else 'beats'}"
 
 
 def _in_words(count: int) -> str:

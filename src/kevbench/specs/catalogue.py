@@ -1,12 +1,10 @@
 """Finds a spec by its built-in name or by the path of a TOML file."""
 
-import re
 import tomllib
-from collections.abc import Mapping
-from itertools import count
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -18,8 +16,6 @@ from kevbench.specs.task import TaskSpec
 
 S = TypeVar("S", bound=Spec)
 Reference = str | PathLike[str]
-Methods: TypeAlias = Any
-"""A name, a TOML file or an estimator; a list of those; or a dictionary of estimators by name."""
 KINDS: tuple[type[Spec], ...] = (TaskSpec, MethodSpec, ExperimentSpec)
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -51,6 +47,15 @@ def find(kind: type[S], reference: Reference, near: Path | None = None) -> S:
                 f"The {kind.noun}s are: {', '.join(paths)}."
             )
     raise InputError(f"Unknown {kind.noun} '{reference}'. {suggestion(str(reference), paths)}")
+
+
+def methods_in(folder: Path) -> dict[Path, MethodSpec]:
+    """Return the methods among the TOML files of a user's `folder`, by their path."""
+    methods = {}
+    for path in sorted(folder.glob("*.toml")):
+        with suppress(InputError):
+            methods[path] = _load(MethodSpec, path)
+    return methods
 
 
 def name_of(kind: type[Spec], reference: Reference) -> str:
@@ -104,53 +109,9 @@ def anchored(reference: Reference) -> str:
     return str(Path(reference).expanduser().absolute()) if is_path(reference) else str(reference)
 
 
-def split_methods(
-    methods: Methods, taken: Mapping[str, str] | None = None
-) -> tuple[list[str], list[MethodSpec]]:
-    """Return the names and files among `methods`, and a spec for each estimator among them.
-
-    An estimator with no name gets its class's. If `taken`, which holds descriptions by name, or an earlier
-    estimator has that name for something else, a number is added, so that neither replaces the other.
-    """
-    if isinstance(methods, Mapping):
-        return [], [_method_of(estimator, str(name)) for name, estimator in methods.items()]
-    references, specs = [], []
-    descriptions = dict(taken or {})
-    for method in methods if isinstance(methods, list | tuple) else [methods]:
-        if isinstance(method, str | PathLike):
-            references.append(anchored(method))
-            continue
-        spec = _method_of(method, type(method).__name__)
-        names = (spec.name if number == 1 else f"{spec.name}-{number}" for number in count(1))
-        name = next(each for each in names if descriptions.get(each) in (None, spec.description))
-        descriptions[name] = spec.description
-        specs.append(spec.model_copy(update={"name": name}))
-    return references, specs
-
-
-def _method_of(estimator: Any, name: str) -> MethodSpec:
-    import cloudpickle
-    from sklearn.base import clone
-
-    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
-        raise InputError(f"A method is a name, a TOML file or an estimator like SVC(), not {estimator!r}.")
-    # A clone has forgotten any data that it was fitted to.
-    fresh = clone(estimator, safe=False)
-    is_clusterer = hasattr(fresh, "fit_predict") and not hasattr(fresh, "predict_proba")
-    return MethodSpec(
-        name=f"{name} (own)" if name in _builtin_paths(MethodSpec) else name,
-        description=_describe_estimator(fresh),
-        kind="cluster" if is_clusterer else "classify",
-        estimator=f"{type(fresh).__module__}.{type(fresh).__name__}",
-        pickled=cloudpickle.dumps(fresh),
-    )
-
-
-def _describe_estimator(estimator: Any) -> str:
-    """Its class and all its parameters, without the memory addresses that differ from run to run."""
-    parameters = estimator.get_params() if hasattr(estimator, "get_params") else vars(estimator)
-    listed = ", ".join(f"{name}={value!r}" for name, value in sorted(parameters.items()))
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", " ".join(f"{type(estimator).__name__}({listed})".split()))
+def own_name(kind: type[Spec], name: str) -> str:
+    """Return the `name` of a user's spec, marked if a built-in has it, so that it cannot pass for that."""
+    return f"{name} (own)" if name in _builtin_paths(kind) else name
 
 
 def _builtin_paths(kind: type[Spec]) -> dict[str, Path]:
@@ -184,7 +145,6 @@ def _load(kind: type[S], path: Path) -> S:
         content["files"] = _read(builtin_paths[owner]).get("files", {})
     if path.resolve() not in builtin_paths.values():
         content["folder"] = path.resolve().parent
-        if str(content["name"]) in builtin_paths:
-            # An edited copy must not pass for the built-in, nor replace its results.
-            content["name"] = f"{content['name']} (own)"
+        if isinstance(content["name"], str):
+            content["name"] = own_name(kind, content["name"])
     return validated(kind, content, str(path))

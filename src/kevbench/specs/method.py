@@ -78,6 +78,8 @@ class MethodSpec(Spec):
     estimator: ImportPath
     pickled: bytes | None = None
     """An estimator that was given in Python. A file cannot set this."""
+    pickled_classes: str = ""
+    """A digest of the code of those of its classes that were written in a script or a notebook."""
     track: str | None = None
     """Set for a method that needs the raw columns of one track's tasks."""
     inputs: InputKind | None = None

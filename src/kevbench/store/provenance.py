@@ -13,8 +13,9 @@ from typing import Any
 
 import psutil
 
+from kevbench.specs.method import MethodSpec
 from kevbench.store.digests import digest_of, digest_of_file
-from kevbench.store.records import Code
+from kevbench.store.records import DESCRIPTIVE_KEYS, Code
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _SITES = tuple(Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages()))
@@ -23,6 +24,7 @@ _LIBRARIES = (*_SITES, Path(sysconfig.get_path("stdlib")).resolve())
 _ALWAYS_USED = ("numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "optuna")
 # These come with one build of torch and not with another, and follow from its version.
 _GPU_RUNTIMES = ("nvidia", "cuda", "triton")
+_EDITED_DURING_THE_RUN = "edited during the run"
 _files_read: set[str] = set()
 
 
@@ -79,10 +81,26 @@ def differences(code: Code) -> list[str]:
     ]
 
 
-def edited_user_files(code: Code) -> list[str]:
+def user_files(code: Code) -> dict[Path, str]:
+    """Return the digests of the user's files in `code`, without any that the run wrote, like a checkpoint."""
+    return {
+        Path(name): digest
+        for name, digest in code.files.items()
+        if Path(name).is_absolute() and (digest != _EDITED_DURING_THE_RUN or name.endswith(".py"))
+    }
+
+
+def edited_user_files(code: Code) -> list[Path]:
     """Return the user's files in `code` that now differ. One that is gone says nothing against a result."""
-    paths = [path for path in map(Path, code.files) if path.is_absolute() and path.is_file()]
-    return [str(path) for path in paths if digest_of_file(path) != code.files[str(path)]]
+    digests = user_files(code)
+    return [path for path in digests if path.is_file() and digest_of_file(path) != digests[path]]
+
+
+def method_digest(method: MethodSpec) -> str:
+    """Return a digest of the keys of `method` that can change its results."""
+    keys = method.model_dump(mode="json", exclude={*DESCRIPTIVE_KEYS, "folder", "on", "pickled"})
+    # The sampler draws parameters in the order in which they are written.
+    return digest_of([keys, list(method.search), method.pickled])
 
 
 def environment() -> dict[str, str]:
@@ -124,7 +142,7 @@ _loaded_version = cache(_version)
 @cache
 def _loaded_digest(path: Path) -> str:
     if psutil.Process().create_time() + 1 < path.stat().st_mtime <= time.time():
-        return "edited during the run"
+        return _EDITED_DURING_THE_RUN
     return digest_of_file(path)
 
 

@@ -12,16 +12,8 @@ from kevbench.store.digests import digest_of
 
 FORMAT = 2
 DESCRIPTIVE_KEYS = frozenset(
-    {
-        "name",
-        "description",
-        "development",
-        "developed_on",
-        "from_paper",
-        "deterministic",
-        "requires",
-        "adds_bands",
-    }
+    {"name", "description", "development", "developed_on", "from_paper"}
+    | {"deterministic", "requires", "adds_bands", "only_when_named", "cannot_save"}
 )
 """The keys of a method that cannot change its results."""
 

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections import defaultdict
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,9 +19,11 @@ from filelock import FileLock
 from kevbench.dtypes import with_text_dtype
 from kevbench.errors import InputError
 from kevbench.io.atomic import remove_leftovers, replacing, write_bytes, write_text
+from kevbench.specs.catalogue import methods_in
+from kevbench.specs.method import MethodSpec
 from kevbench.store.digests import digest_of, digest_of_bytes
 from kevbench.store.migrations import migrate_entry
-from kevbench.store.provenance import differences, edited_user_files
+from kevbench.store.provenance import differences, edited_user_files, method_digest
 from kevbench.store.records import (
     FORMAT,
     CellOutput,
@@ -51,7 +53,8 @@ class Store:
         self._root = self.results / "store"
         self._lock = FileLock(self._root / ".lock")
         self._is_current: dict[str, bool] = {}
-        self._edited: dict[str, list[str]] = {}
+        self._edited: dict[str, list[Path]] = {}
+        self._methods_in = cache(methods_in)
         self._last_code: tuple[Code, str] | None = None
         header = self._root / "store.json"
         if not (header.is_file() or create):
@@ -82,9 +85,9 @@ class Store:
                     return name
         return None
 
-    def edited_files(self, entry: StoredEntry) -> list[str]:
+    def edited_files(self, entry: StoredEntry) -> list[Path]:
         """Return the files of the user's that `entry` ran, and that have been edited since."""
-        edited = set()
+        edited = set(self._edited_toml_files(entry))
         for name in entry.cells:
             code = _code_name(name)
             if code not in self._edited:
@@ -174,6 +177,16 @@ class Store:
     def entries(self) -> list[StoredEntry]:
         """Return every entry that can be read, in the current format."""
         return list(self._entries_by_path().values())
+
+    def _edited_toml_files(self, entry: StoredEntry) -> list[Path]:
+        """The user's files that name the entry's method, if none of them still says what it ran."""
+        if entry.method_folder is None or entry.spec is None:
+            return []
+        methods = self._methods_in(entry.method_folder)
+        paths = [path for path, method in methods.items() if method.name == entry.method]
+        ran = method_digest(MethodSpec(**{"name": entry.method} | entry.spec))
+        is_unchanged = any(method_digest(form) == ran for path in paths for form in methods[path].forms())
+        return [] if is_unchanged else paths
 
     def _entries_by_path(self) -> dict[Path, StoredEntry]:
         found = {}

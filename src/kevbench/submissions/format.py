@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +14,7 @@ import pyarrow.parquet as pq
 from pydantic import Field, PositiveInt, ValidationError
 
 from kevbench.dtypes import with_text_dtype
-from kevbench.errors import InputError
+from kevbench.errors import InputError, error_context
 from kevbench.store.records import Entry, Record
 
 FORMAT = 2
@@ -73,13 +75,25 @@ def read_submission(folder: Path) -> Submission:
 
 
 def submissions_in(folder: Path) -> list[Path]:
-    """Return the folders of the submissions in `folder`, in order of name."""
+    """Return the folders of the submissions in `folder` in order of name, or `folder` if it is one itself."""
+    if (folder / MANIFEST).is_file():
+        return [folder]
     return sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
 
 
 def holds_submissions(folder: Path) -> bool:
     """Return whether `folder` is a submission, or holds some."""
     return (folder / MANIFEST).is_file() or any(folder.glob(f"*/{MANIFEST}"))
+
+
+def tasks_with_methods(folder: Path, methods: Sequence[str]) -> list[str]:
+    """Return the tasks on which the submissions in `folder` have all `methods`, building none."""
+    entered = defaultdict(set)
+    for submission in submissions_in(folder):
+        with error_context(submission):
+            for entry in read_submission(submission).entries:
+                entered[entry.task] |= {entry.method, f"{submission.name}/{entry.method}"}
+    return [task for task, names in entered.items() if names.issuperset(methods)]
 
 
 def write_predictions(table: pd.DataFrame) -> bytes:

@@ -21,10 +21,9 @@ from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec, Variant
 from kevbench.store.digests import digest_of, digest_of_bytes
 
-_MARK = re.compile(
-    r"[*\u2020\u2217\u2605\u2606\u2731-\u273f/]|[(\[].*(control|given|supervised|paper|developed|best|rerun)",
-    re.IGNORECASE,
-)
+_MARK = re.compile(r"[*/]|[(\[].*(control|given|supervised|paper|developed|best|rerun)", re.IGNORECASE)
+# Unicode's symbols, other punctuation and enclosing marks, which hold every star, dagger and slash.
+_SIGN_CATEGORIES = ("Sm", "So", "Sk", "Po", "Me")
 
 
 class Official(NamedTuple):
@@ -73,12 +72,18 @@ def official(variant: Variant) -> Official:
     return Official(data, _fingerprint(data, variant))
 
 
-def check_method_name(name: str, spec: MethodSpec | None) -> None:
-    """Refuse a `name` that could pass for a mark on a board, or for a built-in method that `spec` is not."""
+def check_no_mark(name: str) -> None:
+    """Refuse the `name` of a method or a submission if it could pass for a mark, or hides a character."""
     if name != " ".join(unicodedata.normalize("NFKC", name).split()) or not name.isprintable():
         raise InputError(f"the name {name!r} has a stray space, or a character that hides. Rename it.")
-    if _MARK.search(name):
+    has_sign = any(not each.isascii() and unicodedata.category(each) in _SIGN_CATEGORIES for each in name)
+    if has_sign or _MARK.search(name):
         raise InputError(f"the name '{name}' could pass for one of the leaderboard's marks. Rename it.")
+
+
+def check_method_name(name: str, spec: MethodSpec | None) -> None:
+    """Refuse a `name` that could pass for a mark on a board, or for a built-in method that `spec` is not."""
+    check_no_mark(name)
     for method in builtin_methods().values():
         is_genuine = (
             name == method.name

@@ -18,7 +18,8 @@ from kevbench.io.tables.names import spelling_key
 from kevbench.protocol.task_data import TaskData
 from kevbench.specs.base import Settings
 from kevbench.specs.method import MethodSpec
-from kevbench.store.digests import digest_of, digest_of_bytes, digest_of_file
+from kevbench.store.digests import digest_of, digest_of_bytes
+from kevbench.store.provenance import user_files
 from kevbench.store.records import Code, Entry, StoredEntry
 from kevbench.store.results import DamagedError, Store
 from kevbench.submissions.checking import aligned, scorer_for
@@ -56,9 +57,10 @@ class Draft:
         self._entries: list[SubmittedEntry] = []
         self._files: dict[str, bytes] = {}
         others = [each.parent for each in folder.parent.glob(f"[!.]*/{MANIFEST}") if each.parent != folder]
-        self._already_submitted = {
-            _outcome(entry) for other in others for entry in read_submission(other).entries
-        }
+        self._already_submitted: set[tuple[str, ...]] = set()
+        for other in others:
+            with error_context(other):
+                self._already_submitted.update(map(_outcome, read_submission(other).entries))
 
     def add_results(self, store: Store, entries: Sequence[StoredEntry]) -> None:
         """Add these `entries` of `store`. Any that cannot be ranked is left out, with its reason."""
@@ -111,6 +113,8 @@ class Draft:
         data = official(official_variant(entry.task, entry.settings)).data
         if entry.data != data.digest or (entry.features and entry.features != data.features_digest):
             raise InputError("it ran on another version of the task. Run it again.")
+        if edited := store.edited_files(entry):
+            raise InputError(f"{edited[0]} has changed since. Run it again.")
         keys = (
             None if entry.spec is None or entry.spec.get("pickled") else {"name": entry.method} | entry.spec
         )
@@ -172,12 +176,11 @@ def _code_files(folder: Path | None, spec: MethodSpec | None, codes: Sequence[Co
     if folder is None or spec is None:
         return {}
     pinned = {(folder / file.path).resolve() for file in spec.files.values()}
-    digests = {Path(name): digest for code in codes for name, digest in code.files.items()}
     files = {}
-    for path, digest in digests.items():
+    for path in dict.fromkeys(path for code in codes for path in user_files(code)):
         if path.is_relative_to(folder) and path not in pinned:
-            if not path.is_file() or digest_of_file(path) != digest:
-                raise InputError(f"{path} has changed since. Run it again.")
+            if not path.is_file():
+                raise InputError(f"{path}, which it ran, is gone. Restore it, or run it again.")
             files[f"{CODE}/{path.relative_to(folder).as_posix()}"] = path.read_bytes()
     return files
 

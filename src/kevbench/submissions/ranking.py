@@ -9,7 +9,7 @@ from kevbench.reporting.across_tasks import standing_sections
 from kevbench.reporting.boards import Board
 from kevbench.reporting.leaderboard import Leaderboard
 from kevbench.reporting.sections import Section, Table, best_list_sections, section
-from kevbench.submissions.format import MANIFEST, submissions_in
+from kevbench.submissions.format import submissions_in
 from kevbench.submissions.official import official_tasks, variants_of
 from kevbench.submissions.verifying import verified
 
@@ -26,7 +26,7 @@ _PREFACE = (
 
 def submitted_leaderboard(folder: Path, tasks: Sequence[str] = ()) -> Leaderboard:
     """Return the leaderboard of the submissions in `folder`, on all tasks or only on `tasks`."""
-    outcome = verified([folder] if (folder / MANIFEST).is_file() else submissions_in(folder), tasks=tasks)
+    outcome = verified(submissions_in(folder), tasks=tasks)
     if outcome.rejected:
         raise InputError(f"{outcome.rejected[0]} To see all faults: kevbench verify {folder}")
     return public_leaderboard(outcome.boards)

@@ -19,7 +19,13 @@ from kevbench.store.digests import digest_of, digest_of_file
 from kevbench.store.results import Store
 from kevbench.submissions.checking import rescored
 from kevbench.submissions.format import CODE, RERUNS, SubmittedEntry, read_submission
-from kevbench.submissions.official import builtin_methods, look_alike, official_tasks, official_variant
+from kevbench.submissions.official import (
+    builtin_methods,
+    check_no_mark,
+    look_alike,
+    official_tasks,
+    official_variant,
+)
 
 RERUN_TOLERANCE = 0.01
 """Of the primary metric. Another processor rounds differently, and tuning can magnify that."""
@@ -87,6 +93,7 @@ def _entries_by_variant(
     by_variant: dict[Variant, list[tuple[Path, SubmittedEntry]]] = defaultdict(list)
     for folder in folders:
         try:
+            check_no_mark(folder.name)
             entries = read_submission(folder).entries
         except InputError as error:
             rejected.append(f"{folder.name}: {error}")
@@ -127,7 +134,7 @@ def _rows(results: list[Result], owners: set[tuple[str, str]]) -> list[Row]:
 
 
 def _rerun(folder: Path, entry: SubmittedEntry, variant: Variant, claimed: Result) -> str:
-    """Says how close it came, and records the entry as rerun. Raises if it is not close."""
+    """Train the entry again, record that, and return how close it came. Raises if it is not close."""
     if entry.spec is None:
         return "rescored; it has no spec to be rerun from"
     code = None if entry.method in builtin_methods() else (folder / CODE).resolve()

@@ -11,7 +11,8 @@ from kevbench.evaluation.scorer import Artifacts
 from kevbench.plotting import COLOURS, new_figure, plain
 from kevbench.store.records import CellRecord, Explanation
 
-_MOST_FEATURES, _MOST_CLASSES = 15, 4
+_MOST_FEATURES = 15
+_MOST_CLASSES = 4
 
 
 def tuning_figure(cells: Sequence[CellRecord], metric: str, lower_is_better: bool, title: str) -> Figure:
