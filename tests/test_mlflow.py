@@ -31,9 +31,9 @@ def test_each_method_has_one_run_with_its_scores_and_artifacts(results):
     assert pairs == sorted(set(zip(scores["task"], scores["method"], strict=True)))
 
     run = next(run for run in runs if run.data.tags["method"] == "knn")
-    expected = (
-        scores.query("method == 'knn' and ~metric.str.contains('/')").set_index("metric")["value"].to_dict()
-    )
+    own = scores.query("method == 'knn' and ~metric.str.contains('/')").set_index("metric")["value"]
+    # These judge all of a method's seeds together, and a run is one seed.
+    expected = own.drop(["seeds", "in_best_set", "beats_chance", "chance_p"]).to_dict()
     assert {"accuracy", "precision", "f1", "fit_s", "predict_s", "tune_s", "peak_memory_mb"} < set(expected)
     assert {name: run.data.metrics[name] for name in expected} == pytest.approx(expected)
     assert not any(name.startswith("gpu_") for name in run.data.metrics)
