@@ -18,14 +18,18 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScale
 
 import kevbench
 from kevbench import InputError
+from kevbench.evaluation.classification import PooledClassification
 from kevbench.evaluation.intervals import Estimate
 from kevbench.execution.plan import make_plan
 from kevbench.execution.run import execute_plan
 from kevbench.execution.workers import Limits, local_executor
+from kevbench.reporting.boards import Board, Result, Row
 from kevbench.reporting.sections import with_interval
 from kevbench.reporting.verdicts import board_verdict
 from kevbench.specs.experiment import ExperimentSpec
 from kevbench.specs.python_methods import split_methods
+from kevbench.specs.task import Variant
+from kevbench.store.records import Entry, TaskFacts
 
 ERROR_SCORER = """
 import numpy as np
@@ -263,6 +267,28 @@ def test_a_methods_own_checkpoint_outdates_nothing_but_an_edit_of_its_toml_does(
     write_method(toys, "saver", "saver:Saver", "defaults = { var_smoothing = 0.2 }")
     assert "saver" not in values("out", "accuracy")
     assert "ran before saver.toml was edited" in kevbench.leaderboard("out").markdown()
+
+
+def test_the_verdict_asks_for_more_seeds_if_two_that_differ_hide_every_lead():
+    random = np.random.default_rng(0)
+    truth = pd.DataFrame({"group": range(600), "fold": 0, "label": ["a", "b"] * 300})
+    scorer = "kevbench.evaluation.classification:PooledClassification"
+    task = TaskFacts(
+        name="t", track="t", kind="classify", simulated=True, scorer=scorer, primary_metric="f1", folder=None
+    )
+
+    def row(name, *accuracies):
+        entry = Entry(task="t", settings={}, method=name, spec=None, trials=0, seed=0)
+        wrong = truth["label"].map({"a": "b", "b": "a"})
+        guesses = [truth["label"].where(random.random(600) < each, wrong) for each in accuracies]
+        scorers = [PooledClassification(each.to_frame(), truth) for each in guesses]
+        return Row(name, [Result(entry, task, [], each) for each in scorers])
+
+    def verdict(*accuracies):
+        return board_verdict(Board(Variant("t"), task, [row("net", *accuracies), row("line", 0.6)]))
+
+    assert verdict(0.95, 0.75).endswith("the few seeds of net differ too much, so run more.")
+    assert verdict(0.95, 0.75, 0.85, 0.84, 0.86).startswith("net leads by")
 
 
 def test_a_scorer_that_refuses_a_resample_fails_its_entries_and_no_command(toys):

@@ -6,10 +6,11 @@ import shutil
 import pandas as pd
 import pytest
 from conftest import ROOT
-from helpers import run_entries
+from helpers import run_entries, task_data
 from rich.console import Console
 
 import kevbench
+from kevbench.api.own_data import own_task
 
 FORMATS = ROOT / "tests/formats"
 
@@ -71,3 +72,11 @@ def test_a_run_upgrades_an_old_store_and_keeps_every_score(tmp_path, toys):
     assert json.loads((folder / "store/store.json").read_text())["format"] == 2
     after = kevbench.leaderboard(folder).scores.query("task != 'objects'").reset_index(drop=True)
     pd.testing.assert_frame_equal(after, before)
+
+
+def test_a_users_table_keeps_the_digest_under_which_its_results_were_stored(tmp_path):
+    table = pd.DataFrame({"object": [f"s{n // 2}" for n in range(40)], "class": list("aabb") * 10})
+    table["flux"] = [(7 * n) % 41 + 0.5 for n in range(40)]
+    table.to_csv(tmp_path / "table.csv", index=False)
+    task = own_task(tmp_path / "table.csv", "class", "object", (), (), None, tmp_path)
+    assert task_data(task).digest == "ff730af28e43aa818953"

@@ -19,6 +19,8 @@ Inputs: TypeAlias = pd.DataFrame | Windows | Curves | NDArray[Any]
 """One sample along the first axis: table rows, windows of equal bins, uneven light curves, or an array."""
 POSITION = ("ra", "dec")
 LINK_PREFIX = "link_"
+COPIES = f"{LINK_PREFIX}_copies"
+"""The column of a user's samples that numbers the sets of copied rows, which the builder has found."""
 
 
 @dataclass(frozen=True)

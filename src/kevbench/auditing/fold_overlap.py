@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from kevbench.auditing.findings import Finding, option
 from kevbench.auditing.same_object import class_agreement, identical_rows
-from kevbench.dataset import LINK_PREFIX, POSITION, Inputs
+from kevbench.dataset import COPIES, LINK_PREFIX, POSITION, Inputs
 from kevbench.dtypes import TEXT_DTYPE
 from kevbench.io.tables.names import one_spelling
 from kevbench.signal.arrays import BoolArray, IndexArray
@@ -18,8 +18,6 @@ from kevbench.signal.curves import Curves
 from kevbench.signal.sky import chord, unit_vectors
 from kevbench.signal.windows import Windows
 
-COPIES = f"{LINK_PREFIX}_copies"
-"""The column of a user's samples that numbers the sets of copied rows, which the builder has found."""
 SAME_POSITION_DEG = 0.5 / 3600
 _LEAST_SHARE_WITH_NEIGHBOURS = 0.02
 # Windows that are nearly empty or flat are equal by chance.

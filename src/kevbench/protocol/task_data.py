@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kevbench.dataset import LINK_PREFIX, POSITION, Dataset, Inputs, as_kind, one_hot
+from kevbench.dataset import COPIES, LINK_PREFIX, POSITION, Dataset, Inputs, as_kind, one_hot
 from kevbench.dtypes import TEXT_DTYPE, with_text_dtype
 from kevbench.errors import InputError
 from kevbench.evaluation.splits import assign_folds
@@ -44,7 +44,9 @@ class TaskData:
     @cached_property
     def digest(self) -> str:
         """Changes with the raw inputs, the labels and the folds."""
-        return digest_of([digest_of_data(self.inputs), digest_of_data(self.samples)])
+        # Copies show in the groups. Their own column would outdate all results from before it was added.
+        samples = self.samples.drop(columns=COPIES, errors="ignore")
+        return digest_of([digest_of_data(self.inputs), digest_of_data(samples)])
 
     @cached_property
     def features(self) -> Inputs:

@@ -165,6 +165,7 @@ def _notes(board: Board, names: Sequence[str]) -> str:
     notes.append("nothing beats chance" if board.nothing_beats_chance else "")
     if single := [row.name for row in rows if len(row.results) == 1 and not row.is_deterministic]:
         notes.append(f"{single[0]} has one seed" if len(single) == 1 else "each has one seed")
+    notes += [f"{row.name} needs more seeds" for row in rows if row.needs_more_seeds]
     return f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
 
 

@@ -14,9 +14,12 @@ from kevbench.evaluation.chance import ChanceTest, chance_test
 from kevbench.evaluation.comparisons import TaskResults, compare
 from kevbench.evaluation.intervals import Estimate, Uncertainty
 from kevbench.evaluation.scorer import Scorer, load_scorer
+from kevbench.evaluation.variance import group_variance, total_variance
 from kevbench.specs.task import Variant
 from kevbench.store.records import CellRecord, Entry, Failure, StoredEntry, TaskFacts
 from kevbench.store.results import DamagedError, Store
+
+_FEW_SEEDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +109,13 @@ class Row:
     def is_deterministic(self) -> bool:
         """Whether every seed would give the same result."""
         return bool((self.entry.spec or {}).get("deterministic")) and self.entry.trials <= 1
+
+    @property
+    def needs_more_seeds(self) -> bool:
+        """Whether its few seeds differ so much that they make its interval three times as wide or more."""
+        score = self.uncertainty.resampled(self.task.primary_metric)
+        is_widened = total_variance(score).margin > 3 * group_variance(score).margin
+        return is_widened and len(self.results) < _FEW_SEEDS
 
     @property
     def is_constant(self) -> bool:

@@ -25,6 +25,8 @@ def board_verdict(board: Board) -> str:
         lead = f"leads by {with_limits(best.lead.lead)} in {metric} over {best.ranking[1]}"
         return f"{members[0].name} {lead}{_against_baselines(board, members)}."
     sentence = f"{name_some(best.members)} cannot be told apart{_against_baselines(board, members)}"
+    if unsteady := [row.name for row in members if row.needs_more_seeds]:
+        return f"{sentence}; the few seeds of {name_some(unsteady)} differ too much, so run more."
     return f"{sentence}; this task {power}." if power else f"{sentence}."
 
 

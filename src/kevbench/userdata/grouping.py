@@ -8,14 +8,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from kevbench.auditing.findings import option
-from kevbench.auditing.fold_overlap import COPIES, SAME_POSITION_DEG
+from kevbench.auditing.fold_overlap import SAME_POSITION_DEG
 from kevbench.auditing.same_object import (
     agreement_of_namesakes,
     class_agreement,
     copied_rows,
     nearly_equal_rows,
 )
-from kevbench.dataset import LINK_PREFIX, POSITION
+from kevbench.dataset import COPIES, LINK_PREFIX, POSITION
 from kevbench.io.tables.columns import is_numbers
 from kevbench.io.tables.names import is_free_text, is_identifier, one_spelling
 from kevbench.signal.sky import link_neighbours
