@@ -124,7 +124,7 @@ def test_a_cluster_that_cannot_do_the_work_is_an_error(scheduler, hire, toys, mo
     refuses("Two Dask workers share GPU 0")
     (other := toys / "site/optuna-0.1.dist-info").mkdir(parents=True)
     (other / "METADATA").write_text("Name: optuna\nVersion: 0.1\n")
-    hire(PYTHONPATH=str(toys / "site"))
+    hire(PYTHONPATH=os.pathsep.join([str(toys / "site"), *sys.path]))
     refuses(r"has optuna 0\.1, not")
 
 
