@@ -76,7 +76,7 @@ def test_a_run_upgrades_an_old_store_and_keeps_every_score(tmp_path, toys):
 
 def test_a_users_table_keeps_the_digest_under_which_its_results_were_stored(tmp_path):
     table = pd.DataFrame({"object": [f"s{n // 2}" for n in range(40)], "class": list("aabb") * 10})
-    table["flux"] = [(7 * n) % 41 + 0.5 for n in range(40)]
+    table["flux"] = [round((n**3 % 101) ** 0.5, 4) for n in range(40)]
     table.to_csv(tmp_path / "table.csv", index=False)
     task = own_task(tmp_path / "table.csv", "class", "object", (), (), None, tmp_path)
-    assert task_data(task).digest == "ff730af28e43aa818953"
+    assert task_data(task).digest == "2bd542ed3273d1316dbb"
