@@ -71,7 +71,7 @@ def test_the_files_decide_the_inputs_unless_a_setting_does(columns_of, settings,
     assert (data.task.inputs, data.settings.get("time_axis")) == (inputs, time_axis)
 
 
-@pytest.mark.parametrize("method", ["logistic", "brightness"])
+@pytest.mark.parametrize("method", ["logistic", "cnn"])
 def test_a_model_sees_a_single_file_as_in_training_in_any_stated_unit(method, tmp_path):
     path = write_list(tmp_path, monitored)
     model = tmp_path / "model"
@@ -89,7 +89,7 @@ def test_a_model_sees_a_single_file_as_in_training_in_any_stated_unit(method, tm
 
 def test_each_kind_of_method_has_inputs_and_a_digest_of_its_own(tmp_path):
     data = built(write_list(tmp_path, decaying))
-    methods = [find(MethodSpec, name) for name in ("median-flux", "multi-scale", "logistic")]
+    methods = [find(MethodSpec, name) for name in ("median-flux", "cnn", "logistic")]
     assert not any(method.unsuitable_for(data.task) for method in methods)
     assert [type(data.inputs_for(method)).__name__ for method in methods] == [
         "Curves",
