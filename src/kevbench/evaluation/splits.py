@@ -32,7 +32,7 @@ def assign_folds(
     grouped = grouped and (kind == "cluster" or len(names) < len(samples))
     if grouped and kind == "classify" and len(names) > _MOST_GROUPS_TO_BALANCE:
         firsts = samples.iloc[np.unique(groups, return_index=True)[1]]
-        return assign_folds(firsts, kind, wanted, grouped=False)[groups]
+        return np.asarray(assign_folds(firsts, kind, wanted, grouped=False)[groups])
     labels = pd.factorize(samples["label"], sort=True)[0]
     if kind == "cluster":
         splitter = GroupKFold(wanted)
