@@ -21,8 +21,8 @@ from kevbench.cli.options import (
     parsed,
     print_pairs,
 )
-from kevbench.cli.startup import long_lived_imports
 from kevbench.errors import InputError
+from kevbench.execution.startup import long_lived_imports
 
 
 def audit(

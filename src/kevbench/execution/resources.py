@@ -1,6 +1,10 @@
-"""The machine's cores, memory and GPU, and how much of them a cell uses."""
+"""The machine's cores, memory and GPU, and how much of them a cell uses.
+
+psutil is imported where it is used, so that the GPU can be measured on a machine that lacks it.
+"""
 
 import ctypes
+import os
 import platform
 import re
 import subprocess
@@ -11,11 +15,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import joblib
-import psutil
 
 from kevbench.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    import psutil
 
 DEVICES = ("auto", "cpu", "cuda")
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -35,6 +42,8 @@ def usable_cores() -> int:
 @cache
 def usable_memory() -> int:
     """Return how many bytes this process may use, within a container's limit."""
+    import psutil
+
     limits = [path.read_text().strip() for path in map(Path, _MEMORY_LIMITS) if path.is_file()]
     return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
 
@@ -62,6 +71,8 @@ def choose_device(wanted: str) -> str:
 @cache
 def describe_hardware(device: str) -> str:
     """Return the processor and memory as text, after the GPU if `device` is `cuda`."""
+    import psutil
+
     cpu_info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.+)", cpu_info.read_text()) if cpu_info.exists() else None
     name = model[1] if model else platform.processor() or platform.machine()
@@ -93,6 +104,18 @@ def busy_time(spans: Iterable[tuple[float, float]]) -> float:
         total += max(0.0, end - max(start, reached))
         reached = max(reached, end)
     return total
+
+
+def _resident_bytes() -> int:
+    return int(_process(os.getpid()).memory_info().rss)
+
+
+@cache
+def _process(pid: int) -> "psutil.Process":
+    """Looking a process up costs as much as a trivial fit, so it is done once."""
+    import psutil
+
+    return psutil.Process(pid)
 
 
 class Meter:
@@ -128,9 +151,13 @@ class Meter:
     @contextmanager
     def memory(self) -> Iterator[None]:
         """Record how far the memory in use rises during the block, on the host and on any GPU."""
-        process = psutil.Process()
+        with self._peak("peak_memory_mb", _resident_bytes), self.gpu_memory():
+            yield
+
+    @contextmanager
+    def gpu_memory(self) -> Iterator[None]:
+        """Record how far the memory in use on the GPU, if there is one, rises during the block."""
         with ExitStack() as stack:
-            stack.enter_context(self._peak("peak_memory_mb", lambda: process.memory_info().rss))
             if self._on_gpu:
                 import torch
 

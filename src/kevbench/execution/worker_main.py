@@ -6,6 +6,8 @@ import signal
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from kevbench.execution.startup import long_lived_imports
+
 
 def main(channel: int, lifeline: int) -> None:
     """Serve cells from the socket `channel`, until the parent's end of the pipe `lifeline` closes."""
@@ -14,7 +16,8 @@ def main(channel: int, lifeline: int) -> None:
         # If the system runs out of memory all the same, it should pick a worker and not the parent.
         Path("/proc/self/oom_score_adj").write_text("1000")
     # Imported now, so that it does not count against the first cell's time-out.
-    from kevbench.execution.cell import CellRunner
+    with long_lived_imports():
+        from kevbench.execution.cell import CellRunner
 
     connection = Connection(channel)
     runner = CellRunner(connection.send)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -71,8 +72,11 @@ class Folds:
             # In a file sorted by class, the order of the groups would give their classes away.
             test_rows = test_rows[np.argsort(self.samples["group"].to_numpy()[test_rows], kind="stable")]
         train = rows_of(self.samples, train_rows)
-        test = _without_truth(rows_of(self.samples, test_rows))
-        return Fold(train_rows, train, test_rows, test)
+        return Fold(train_rows, train, test_rows, rows_of(self._unlabelled, test_rows))
+
+    @cached_property
+    def _unlabelled(self) -> pd.DataFrame:
+        return _without_truth(self.samples)
 
 
 def _without_truth(samples: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Shortens the start of a command that does little besides importing libraries."""
+"""Shortens the start of a worker, or of a command that does little besides importing libraries."""
 
 import gc
 from collections.abc import Iterator
