@@ -1,27 +1,45 @@
-import time
+import logging
 
 import pytest
+from measuring import timed
+from threadpoolctl import threadpool_limits
+
+
+@pytest.fixture(autouse=True)
+def no_progress_lines():
+    logging.getLogger("kevbench").setLevel(logging.WARNING)
 
 
 @pytest.fixture
-def side_by_side(benchmark):
-    """Times the peer and then kevbench, each at its best of `rounds`, and prints the ratio."""
+def one_thread(monkeypatch):
+    """Keeps the numerical libraries to one thread, here and in new processes."""
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.setenv(name, "1")
+    with threadpool_limits(1):
+        yield
 
-    def compare(ours, peer, peer_name, rounds=1):
-        peer_seconds = float("inf")
-        for _ in range(rounds):
-            start = time.perf_counter()
-            peer_result = peer()
-            peer_seconds = min(peer_seconds, time.perf_counter() - start)
-        our_result = benchmark.pedantic(ours, rounds=rounds)
-        our_seconds = benchmark.stats["min"]
-        ratio = peer_seconds / our_seconds
-        benchmark.extra_info |= {
-            "peer": peer_name,
-            "peer_s": peer_seconds,
-            "ratio": ratio,
-        }
-        print(f"\nkevbench {our_seconds:.3g} s, {peer_name} {peer_seconds:.3g} s: {ratio:.2f}x")
-        return our_result, peer_result
+
+@pytest.fixture
+def report(request):
+    """Prints a benchmark's figures in one line, after its name."""
+    return lambda figures: print(f"\n{request.node.name}: {figures}")
+
+
+@pytest.fixture
+def side_by_side(report):
+    """Times the peer and kevbench in turn, prints the best of `rounds` for each, and returns their results.
+
+    `remark` is given both results, and returns more text for the line.
+    """
+
+    def compare(ours, peer, peer_name, rounds=1, remark=None):
+        turns = [(timed(peer), timed(ours)) for _ in range(rounds)]
+        theirs, own = (min(side, key=lambda run: run.cpu_s) for side in zip(*turns, strict=True))
+        report(
+            f"kevbench {own.cpu_s:.3g} s, {peer_name} {theirs.cpu_s:.3g} s of CPU time: "
+            f"{theirs.cpu_s / own.cpu_s:.2f}x ({theirs.wall_s / own.wall_s:.2f}x in wall time)"
+            + (f"; {remark(own.result, theirs.result)}" if remark else "")
+        )
+        return own.result, theirs.result
 
     return compare

@@ -1,18 +1,20 @@
 """The Q-transform beside gwpy, and density clustering beside scikit-learn, on one thread."""
 
-import time
-
 import numpy as np
 import pytest
-from scipy import fft
+from measuring import timed
+from scipy import fft, sparse
 from sklearn.cluster import DBSCAN
-from threadpoolctl import threadpool_limits
 
 from kevbench.estimators.tile_clusters import TileDbscan, TileTracks
 from kevbench.signal.qtransform import Search, loud_tiles, transform
 from kevbench.signal.tiles import bandwidths, without_overlaps
 
-RATE, SECONDS = 4096, 32
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+RATE = 4096
+SECONDS = 32
+RADIUS = 10
 
 
 def our_tiles(white):
@@ -28,12 +30,6 @@ def noise_tiles(count):
     return np.vstack(blocks)[:count]
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    with threadpool_limits(1):
-        yield
-
-
 def test_q_transform(side_by_side):
     """kevbench also lists the tiles above its threshold, and q_scan only keeps the loudest plane."""
     from gwpy.signal.qtransform import q_scan
@@ -47,32 +43,44 @@ def test_q_transform(side_by_side):
     assert ours[:, 3].max() == pytest.approx(theirs.peak["energy"] * np.log(2), rel=0.03)
 
 
-def test_density_clustering(side_by_side):
-    """The peer's matrix is filled in blocks and in single precision, to spare it memory and time."""
-    tiles = noise_tiles(20_000)
+def sparse_dbscan(tiles):
+    """Only pairs that are close enough in time get a distance, and scikit-learn clusters that graph."""
     times, frequencies, _, energies = tiles.T
     widths = bandwidths(tiles)
-    energy, timed, wide = (
-        values.astype(np.float32) for values in (energies, energies / widths, energies * widths)
+    # A pair's time scale is at most that of its longer tile, so only that tile looks for the other.
+    firsts = np.searchsorted(times, times - RADIUS / widths)
+    counts = np.searchsorted(times, times + RADIUS / widths, side="right") - firsts
+    a = np.repeat(np.arange(len(tiles)), counts)
+    b = np.arange(len(a)) - np.repeat(np.cumsum(counts) - counts - firsts, counts)
+    is_longer = (widths[a] < widths[b]) | ((widths[a] == widths[b]) & (a < b))
+    a = a[is_longer]
+    b = b[is_longer]
+    share = energies[a] / (energies[a] + energies[b])
+    in_time = (times[a] - times[b]) / (share / widths[a] + (1 - share) / widths[b])
+    in_frequency = (frequencies[a] - frequencies[b]) / (share * widths[a] + (1 - share) * widths[b])
+    is_near = in_time**2 + 30 * in_frequency**2 <= RADIUS**2
+    # With every stored distance equal, scikit-learn need not sort the rows.
+    links = sparse.csr_matrix((np.ones(is_near.sum()), (a[is_near], b[is_near])), shape=(len(tiles),) * 2)
+    graph = links + links.T + sparse.identity(len(tiles))
+    return DBSCAN(1, min_samples=4, metric="precomputed").fit_predict(graph)
+
+
+def test_density_clustering(side_by_side):
+    tiles = noise_tiles(20_000)
+    ours, theirs = side_by_side(
+        lambda: TileDbscan(0).fit_predict(tiles), lambda: sparse_dbscan(tiles), "DBSCAN on a sparse graph", 5
     )
-
-    def peer():
-        matrix = np.empty((len(tiles),) * 2, np.float32)
-        for rows in np.array_split(np.arange(len(tiles)), 2000):
-            across = (frequencies[rows, None] - frequencies).astype(np.float32) / (wide[rows, None] + wide)
-            along = (times[rows, None] - times).astype(np.float32) / (timed[rows, None] + timed)
-            matrix[rows] = (energy[rows, None] + energy) * np.sqrt(along**2 + 30 * across**2)
-        return DBSCAN(10, min_samples=4, metric="precomputed").fit_predict(matrix)
-
-    ours, theirs = side_by_side(lambda: TileDbscan(0).fit_predict(tiles), peer, "scikit-learn's DBSCAN", 2)
+    assert ours.max() > 10
     np.testing.assert_array_equal(ours, theirs)
 
 
-def test_growth():
-    tiles = noise_tiles(1_000_000)
+def test_growth(report):
+    tiles = noise_tiles(300_000)
+    figures = []
     for method in (TileDbscan(0), TileTracks()):
         method.fit(tiles[:100])
-        for count in (10_000, 100_000, 1_000_000):
-            start = time.perf_counter()
-            assert len(method.fit_predict(tiles[:count])) == count
-            print(f"\n{type(method).__name__}, {count} tiles: {time.perf_counter() - start:.3f} s", end="")
+        for count in (30_000, 300_000):
+            run = timed(method.fit_predict, tiles[:count])
+            assert len(run.result) == count
+            figures.append(f"{type(method).__name__} on {count:,} tiles {run.cpu_s:.3f} s")
+    report(", ".join(figures))

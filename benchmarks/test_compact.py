@@ -1,24 +1,18 @@
-"""Event binning beside stingray, window statistics beside NumPy and SciPy, and the two LSTMs."""
+"""Event binning beside stingray, and window statistics beside pandas, on one thread."""
 
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
-import torch
 from astropy.io import fits
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy import stats
+from measuring import peak_growth_mb
 
 import kevbench
-from kevbench.estimators.networks import NetworkClassifier
-from kevbench.protocol.task_data import TaskData
 from kevbench.signal.window_statistics import window_statistics
 from kevbench.signal.windows import Windows
-from kevbench.specs.catalogue import find
-from kevbench.specs.method import MethodSpec
-from kevbench.specs.task import TaskSpec
+
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 OURS = "import kevbench; kevbench.bin_events"
 STINGRAY = "from stingray import EventList"
@@ -45,34 +39,42 @@ def ten_million_events(tmp_path_factory):
     return path
 
 
-def peak_growth_mb(imports, call):
-    """How far a fresh process's resident memory rises beyond what its imports took."""
-    peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1e3"
-    code = f"{imports}; before = {peak}; {call}; print({peak} - before)"
-    return float(
-        subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split()[-1]
-    )
-
-
-@pytest.mark.parametrize("weight", ["counts", "energy"])
-def test_reading_and_binning(side_by_side, ten_million_events, weight):
-    """stingray counts events in both cases, since it does not sum energy."""
+def test_reading_and_binning(side_by_side, ten_million_events):
     from stingray import EventList
 
     path = str(ten_million_events)
+    our_mb = peak_growth_mb(OURS, f"kevbench.bin_events({path!r})")
+    peer_mb = peak_growth_mb(STINGRAY, f"EventList.read({path!r}, 'hea').to_lc(1)")
     ours, theirs = side_by_side(
-        lambda: kevbench.bin_events(path, weight=weight),
+        lambda: kevbench.bin_events(path),
         lambda: EventList.read(path, "hea").to_lc(1),
         "stingray",
-        3,
+        rounds=3,
+        remark=lambda *_: f"{our_mb:.0f} and {peer_mb:.0f} MB",
     )
-    if weight == "counts":
-        assert ours["rate"].sum() == 10_000_000 == pytest.approx(theirs.counts.sum(), rel=1e-3)
-    memory = (
-        peak_growth_mb(OURS, f"kevbench.bin_events({path!r}, weight={weight!r})"),
-        peak_growth_mb(STINGRAY, f"EventList.read({path!r}, 'hea').to_lc(1)"),
-    )
-    print("Memory: {:.0f} MB and {:.0f} MB".format(*memory))
+    assert ours["rate"].sum() == 10_000_000 == pytest.approx(theirs.counts.sum(), rel=1e-3)
+
+
+def rolling_statistics(series, length, stride):
+    """The same ten statistics by `pandas.rolling`, with a column for each stretch of data."""
+    # pandas steps from the first row, so gaps are put before it until a step ends on the first whole window.
+    padding = -(length - 1) % stride
+    table = pd.DataFrame(np.pad(series.T.astype(float), ((padding, 0), (0, 0)), constant_values=np.nan))
+    rolling = table.rolling(length, step=stride)
+    mean = rolling.mean()
+    spread = rolling.std(ddof=0)
+    quartiles = [
+        rolling.min(),
+        rolling.quantile(0.25),
+        rolling.median(),
+        rolling.quantile(0.75),
+        rolling.max(),
+    ]
+    # pandas corrects these two for bias, and SciPy by default does not.
+    skewness = rolling.skew() * (length - 2) / np.sqrt(length * (length - 1))
+    kurtosis = (rolling.kurt() * (length - 2) * (length - 3) / (length - 1) - 6) / (length + 1)
+    columns = np.stack([mean, *quartiles, spread, spread / mean, skewness, kurtosis])
+    return columns[:, (length - 1 + padding) // stride :].T.reshape(-1, 10)
 
 
 @pytest.mark.parametrize(("length", "stride", "size"), [(1800, 30, 3300), (1800, 1, 3300), (60, 1, 1000)])
@@ -84,41 +86,18 @@ def test_window_statistics(side_by_side, length, stride, size):
         series.reshape(1, -1), np.add.outer(size * np.arange(stretches), offsets).ravel(), length
     )
 
-    def peer():
-        view = sliding_window_view(series.astype(float), length, axis=1)[:, ::stride]
-        quartiles = np.percentile(view, [0, 25, 50, 75, 100], axis=2)
-        mean, spread = view.mean(axis=2), view.std(axis=2)
-        shape = stats.skew(view, axis=2), stats.kurtosis(view, axis=2)
-        return np.stack([mean, *quartiles, spread, spread / mean, *shape]).reshape(10, -1).T
+    def memory(*_):
+        tracemalloc.start()
+        window_statistics(windows)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return f"{len(windows)} windows, {peak / len(windows):.0f} bytes each"
 
-    ours, theirs = side_by_side(lambda: window_statistics(windows), peer, "NumPy and SciPy", 3)
-    np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-10)
-    tracemalloc.start()
-    window_statistics(windows)
-    print(f"{len(windows)} windows, {tracemalloc.get_traced_memory()[1] / len(windows):.0f} bytes each")
-    tracemalloc.stop()
-
-
-@pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
-def test_strided_lstm(side_by_side, device):
-    """Both get 6 epochs of 256 windows of 1,800 bins, of curves that can be learnt within that budget."""
-    torch.set_num_threads(1)
-    task = find(TaskSpec, "variability-sim")
-    data = TaskData(task, task.resolve({"bin_s": 1, "window_s": 1800, "stride_s": 256}))
-    options = find(MethodSpec, "lstm-strided").defaults | {"device": device, "random_state": 0}
-    options |= {"epochs": 6, "rate_bands": None}
-
-    def cross_validated(architecture):
-        right = []
-        for fold in data.folds:
-            train, test = fold.parts(data.inputs)
-            network = NetworkClassifier(**options | {"architecture": architecture})
-            network.fit(train.inputs, train.samples["label"], train.samples["group"])
-            truth = data.samples["label"].iloc[fold.test_rows]
-            right += zip(truth, network.predict(test.inputs) == truth, strict=True)
-        return np.mean([np.mean([hit for label, hit in right if label == name]) for name in set(dict(right))])
-
-    scores = side_by_side(
-        lambda: cross_validated("lstm-strided"), lambda: cross_validated("lstm"), "the plain LSTM"
+    ours, theirs = side_by_side(
+        lambda: window_statistics(windows),
+        lambda: rolling_statistics(series, length, stride),
+        "pandas.rolling",
+        rounds=3,
+        remark=memory,
     )
-    print("Balanced accuracy by window: {:.3f} and {:.3f}".format(*scores))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-7)

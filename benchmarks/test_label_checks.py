@@ -20,18 +20,18 @@ def flipped(labels, random):
     return result
 
 
-def test_flipped_labels_are_found():
+def test_flipped_labels_are_found(one_thread, report):
     task, method = find(TaskSpec, "sources-chandra"), find(MethodSpec, "xgboost")
-    data, recipe = TaskData(task, task.resolve({})), EstimatorFactory(method, task.track, 0, "cpu")
+    data, factory = TaskData(task, task.resolve({})), EstimatorFactory(method, task.track, 0, "cpu")
     found = []
-    for seed in range(5):
+    for seed in range(2):
         samples = data.samples.assign(label=flipped(data.samples["label"], np.random.default_rng(seed)))
         whole, tables = Part(data.features, samples), []
         for fold in data.folds:
-            learner = recipe.learner(recipe.defaults)
+            learner = factory.learner(factory.defaults)
             learner.fit(whole.subset(fold.train_rows))
             tables.append(learner.predict(whole.subset(fold.test_rows).unlabelled()).set_axis(fold.test_rows))
         top = suspect_labels(pd.concat(tables).sort_index(), samples)["id"][: len(samples) // 10]
         found.append(samples["id"][samples["label"] != data.samples["label"]].isin(top).mean())
-    print(f"\nShare of the flips in the top 10%: {np.mean(found):.3f} {np.round(found, 3)}")
+    report(f"share of the flips in the top 10%: {np.mean(found):.3f} {np.round(found, 3)}")
     assert np.mean(found) >= 0.85

@@ -1,12 +1,15 @@
-"""The runner's own cost: beside benchopt, on two cores, and at 10,000 cells."""
+"""The runner's own cost: beside benchopt, on two cores, and over many cells."""
 
+import io
 import shutil
-import subprocess
 import sys
-import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from benchopt import run_benchmark
+from measuring import timed
 
 import kevbench
 from kevbench.execution.plan import make_plan
@@ -72,69 +75,71 @@ def trivial(tmp_path, monkeypatch):
         Path(name).write_text(text)
 
 
-def seconds(call, *arguments, **options):
-    start = time.perf_counter()
-    call(*arguments, **options)
-    return time.perf_counter() - start
+def kevbench_cells(count):
+    board = kevbench.run(
+        tasks="trivial.toml", methods="nothing.toml", settings={"folds": count}, jobs=1, device="cpu"
+    )
+    assert list(board.scores.query("metric == 'accuracy'")["value"]) == [0.5]
+    assert len(list(Path("results/store/cells").glob("*.json"))) == count
 
 
-def command(text):
-    program, *rest = text.split()
-    return seconds(
-        subprocess.run, [Path(sys.executable).with_name(program), *rest], check=True, capture_output=True
+def benchopt_cells(count):
+    with redirect_stdout(io.StringIO()):
+        file = run_benchmark("peer", n_repetitions=count, plot_result=False)
+    assert list(pd.read_parquet(file)["objective_value"]) == [1.0] * count
+    Path(file).unlink()
+
+
+def test_a_trivial_cell(trivial, one_thread, report):
+    """What 1,000 more folds or repetitions add to a whole run on one core, fresh and then cached."""
+
+    def fresh_and_cached_s(run, count):
+        for folder in ("peer/__cache__", "results/store"):
+            shutil.rmtree(folder, ignore_errors=True)
+        return timed(run, count).cpu_s, timed(run, count).cpu_s
+
+    milliseconds = []
+    for run in (kevbench_cells, benchopt_cells):
+        # The first run pays for imports, and for MLflow's new database.
+        run(10)
+        few = fresh_and_cached_s(run, 10)
+        many = fresh_and_cached_s(run, 1010)
+        milliseconds.append([more - less for less, more in zip(few, many, strict=True)])
+    report(
+        "; ".join(
+            f"{state}: kevbench {ours:.2f} ms, benchopt {theirs:.2f} ms of CPU time: {theirs / ours:.2f}x"
+            for state, ours, theirs in zip(("fresh", "cached"), *milliseconds, strict=True)
+        )
     )
 
 
-def test_a_trivial_cell(trivial):
-    """What 3,000 more folds or repetitions add to each whole command, on one core, fresh and then cached."""
-    commands = {
-        "kevbench": "kevbench run --task trivial.toml --method nothing.toml --jobs 1 --set folds={}",
-        "benchopt": "benchopt run peer --no-plot --n-repetitions {}",
-    }
-    costs = {}
-    for name, text in commands.items():
-        times = []
-        for count in (20, 3020):
-            for folder in ("results", "peer/__cache__"):
-                shutil.rmtree(folder, ignore_errors=True)
-            times.append([command(text.format(count)), min(command(text.format(count)) for _ in range(2))])
-        costs[name] = [(many - few) / 3 for few, many in zip(*times, strict=True)]
-        print("\n{}: {:.2f} ms fresh, {:.2f} ms cached".format(name, *costs[name]), end="")
-    assert min(costs["kevbench"]) > 0
+def run_without_mlflow(experiment, folder, jobs):
+    return execute_plan(make_plan([experiment]), folder, local_executor(jobs, 1, "cpu", Limits()))
 
 
-def test_two_processes(tmp_path):
-    """Whole commands, with their start and their logging."""
-    text = (
-        "kevbench run --task sources-sim --set sources=6000 --method random-forest --method "
-        "xgboost --trials 6"
-    )
-    one, two = (command(f"{text} --jobs {jobs} --out {tmp_path}/{jobs}") for jobs in (1, 2))
-    print(f"\n{one:.0f} s and {two:.0f} s: {one / two:.2f}x")
+def test_two_processes(tmp_path, report):
+    """This one is in wall time, so it means something only on a quiet machine."""
+    experiment = ExperimentSpec(name="two", tasks=["sources-sim"], methods=["random-forest"], trials=0)
+    # The first run builds the task.
+    run_without_mlflow(experiment.model_copy(update={"methods": ["majority"]}), tmp_path / "first", 1)
+    one, two = (timed(run_without_mlflow, experiment, tmp_path / str(jobs), jobs).wall_s for jobs in (1, 2))
+    report(f"one process {one:.1f} s, two {two:.1f} s of wall time: {one / two:.2f}x")
     scores = (
         kevbench.leaderboard(tmp_path / str(jobs)).scores.query("metric == 'f1'")["value"] for jobs in (1, 2)
     )
     assert next(scores).equals(next(scores))
 
 
-@pytest.mark.parametrize("cells", [1000, 10_000])
-def test_many_cells(cells, trivial):
-    """Boards of 50 folds. MLflow, which costs the same for each entry, is left out."""
+def test_many_cells(trivial, report):
+    """40 boards of 50 folds. MLflow, which costs the same for each entry, is left out."""
     experiment = ExperimentSpec(
         name="many",
         tasks=["trivial.toml"],
         methods=["nothing.toml"],
         settings={"folds": 50},
-        sweep={"shift": range(cells // 50)},
+        sweep={"shift": range(40)},
     )
-
-    def run():
-        return execute_plan(make_plan([experiment]), Path("out"), local_executor(2, 1, "cpu", Limits()))
-
-    times = seconds(run), seconds(run), seconds(lambda: kevbench.leaderboard("out").save(Path("out")))
-    print(
-        "\n{} cells: fresh {:.1f} s, planned and reused {:.2f} s, scored and ranked {:.2f} s".format(
-            cells, *times
-        )
-    )
-    assert len(list(Path("out/store/cells").glob("*.json"))) == cells
+    fresh, reused = (timed(run_without_mlflow, experiment, Path("out"), 1).cpu_s for _ in range(2))
+    ranked = timed(lambda: kevbench.leaderboard("out").save(Path("out"))).cpu_s
+    report(f"2,000 cells: fresh {fresh:.1f} s, reused {reused:.2f} s, scored and ranked {ranked:.2f} s")
+    assert len(list(Path("out/store/cells").glob("*.json"))) == 2000

@@ -1,15 +1,14 @@
 """The oblique tree beside obliquetree, and counterpart search beside astropy alone. One thread each."""
 
-import resource
-import subprocess
-import sys
+import inspect
 
 import numpy as np
 import pandas as pd
+import pytest
 from astropy.coordinates import SkyCoord
+from measuring import peak_growth_mb
 from obliquetree import Classifier
 from sklearn.metrics import f1_score
-from threadpoolctl import threadpool_limits
 
 import kevbench
 from kevbench.protocol.factory import EstimatorFactory
@@ -18,13 +17,14 @@ from kevbench.specs.catalogue import find
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import TaskSpec
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def test_oblique_tree(side_by_side):
     task = find(TaskSpec, "sources-chandra")
     data = TaskData(task, task.resolve({}))
     X, y = data.features.to_numpy(), pd.factorize(data.samples["label"], sort=True)[0]
-    recipe = EstimatorFactory(find(MethodSpec, "oblique-tree"), task.track, 0, "cpu")
-    recipe.learner(recipe.defaults)
+    factory = EstimatorFactory(find(MethodSpec, "oblique-tree"), task.track, 0, "cpu")
 
     def mean_f1(fit_and_predict):
         scores = []
@@ -39,7 +39,7 @@ def test_oblique_tree(side_by_side):
 
     def ours(seed, train, labels, test):
         return (
-            recipe.learner(recipe.defaults)
+            factory.learner(factory.defaults)
             .estimator.set_params(random_state=seed)
             .fit(train, labels)
             .predict(test)
@@ -49,14 +49,19 @@ def test_oblique_tree(side_by_side):
         # It refuses NaN.
         train, test = (np.where(np.isnan(part), np.nanmedian(train, axis=0), part) for part in (train, test))
         centre, scale = train.mean(axis=0), train.std(axis=0)
-        tree = Classifier(random_state=seed)
+        tree = Classifier(max_iter=10, max_depth=10, random_state=seed)
         tree.fit((train - centre) / scale, labels)
         return tree.predict((test - centre) / scale)
 
-    with threadpool_limits(1):
-        our_f1, peer_f1 = side_by_side(lambda: mean_f1(ours), lambda: mean_f1(peer), "obliquetree")
-    print(f"15 fits each. Sky-grouped macro F1 over three seeds: {our_f1:.3f} and {peer_f1:.3f}")
-    assert peer_f1 > 0.4
+    # Compiling is not timed.
+    ours(0, X[::20], y[::20], X[:1])
+    our_f1, peer_f1 = side_by_side(
+        lambda: mean_f1(ours),
+        lambda: mean_f1(peer),
+        "obliquetree",
+        remark="15 fits each, macro F1 {:.3f} and {:.3f}".format,
+    )
+    assert our_f1 >= peer_f1 > 0.5
 
 
 def catalogues():
@@ -68,29 +73,46 @@ def catalogues():
     return stars.sample(100_000, random_state=0) * (1 - 1e-6), stars
 
 
+def astropy_match(sources, stars):
+    ours, theirs = (
+        SkyCoord(table["ra"].to_numpy(), table["dec"].to_numpy(), unit="deg") for table in (sources, stars)
+    )
+    rows, separation, _ = ours.match_to_catalog_sky(theirs)
+    return np.where(separation.arcsec <= 30, rows, -1)
+
+
 def test_nearest_counterpart(side_by_side):
     sources, stars = catalogues()
 
-    def peer():
-        ours, theirs = (
-            SkyCoord(table["ra"].to_numpy(), table["dec"].to_numpy(), unit="deg")
-            for table in (sources, stars)
-        )
-        rows, separation, _ = ours.match_to_catalog_sky(theirs)
-        return np.where(separation.arcsec <= 30, rows, -1)
-
     found, expected = side_by_side(
-        lambda: kevbench.match(sources, stars, radius_arcsec=30), peer, "astropy", rounds=3
+        lambda: kevbench.match(sources, stars, radius_arcsec=30),
+        lambda: astropy_match(sources, stars),
+        "astropy",
+        rounds=3,
     )
+    assert (expected >= 0).mean() > 0.99
     assert (found["match_row"].fillna(-1) == expected).all()
 
 
-def test_memory_of_a_process_that_matches():
-    print("\nPeak memory:", subprocess.check_output([sys.executable, __file__], text=True))
-
-
-if __name__ == "__main__":
-    left, right = catalogues()
-    options = {"counterpart": "likelihood-ratio", "magnitude": "mag", "error_arcsec": 8}
-    kevbench.match(left, right.assign(mag=right["ra"] % 10 + 10), radius_arcsec=30, **options)
-    print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+def test_memory_of_matching(report):
+    """Each in a process of its own, beyond the imports and the two catalogues."""
+    setup = "\n".join(
+        [
+            "import numpy as np, pandas as pd",
+            "from astropy.coordinates import SkyCoord",
+            "from kevbench import match",
+            inspect.getsource(catalogues),
+            inspect.getsource(astropy_match),
+            "sources, stars = catalogues()",
+            "stars['mag'] = stars['ra'] % 10 + 10",
+        ]
+    )
+    ratio = "counterpart='likelihood-ratio', magnitude='mag', error_arcsec=8"
+    calls = {
+        "nearest": "match(sources, stars, radius_arcsec=30)",
+        "likelihood ratio": f"match(sources, stars, radius_arcsec=30, {ratio})",
+        "astropy": "astropy_match(sources, stars)",
+    }
+    growth = {name: peak_growth_mb(setup, call) for name, call in calls.items()}
+    report(", ".join(f"{name} {megabytes:.0f} MB" for name, megabytes in growth.items()))
+    assert growth["nearest"] < growth["astropy"]
