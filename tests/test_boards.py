@@ -196,8 +196,8 @@ def test_an_entry_from_before_an_edit_of_the_features_or_of_a_helper_is_not_rank
     assert set(values("out", "accuracy")) == {"logistic", "majority"}
     assert "ran before toy_methods.py was edited" in kevbench.leaderboard("out").markdown()
 
-    (toys / "blind.py").write_text("def features(inputs, settings):\n    return inputs[['fingerprint']]")
-    run_entries("out", [edited_task(toys, "objects", ("shape:", "blind:"))], ["knn"])
+    (toys / "shape.py").write_text("def features(inputs, settings):\n    return inputs[['fingerprint']]")
+    run_entries("out", [task], ["knn"])
     assert set(values("out", "accuracy")) == {"knn", "majority"}
     assert re.search(r"logistic \| outdated", kevbench.leaderboard("out").markdown())
 

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+from collections import defaultdict
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ _MOVED_MODULES = {
     "kevbench.tracks.states.maxi": "kevbench.tracks.states.labelled",
     "kevbench.tracks.variability.timeline": "kevbench.tracks.variability.reader",
 }
+# For each user's folder: the modules imported from it, each with its file and the time of its last edit.
+_imported: dict[Path, dict[str, tuple[Path, int]]] = defaultdict(dict)
 
 
 def migrate_import_path(import_path: str) -> str:
@@ -33,11 +36,15 @@ def load_object(import_path: str, folder: Path | None) -> Any:
     """The object named `module:name` or `module.name`. Modules in `folder` come before installed ones."""
     module_name, _, name = import_path.replace(":", ".").rpartition(".")
     if folder is not None:
+        _forget_if_edited(folder)
         _prefer(folder, import_path)
+    known_before = set(sys.modules)
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise InputError(_missing(import_path, error.name)) from None
+    if folder is not None:
+        _remember(folder, sys.modules.keys() - known_before)
     if not hasattr(module, name):
         public = (known for known in dir(module) if not known.startswith("_"))
         raise InputError(f"Module {module_name} has no '{name}'. {suggestion(name, public)}")
@@ -55,6 +62,22 @@ def module_origin(import_path: str, folder: Path | None) -> Path:
     if found.origin in ("built-in", "frozen"):
         return Path(sys.executable)
     return Path(found.origin or next(iter(found.submodule_search_locations or ()))).resolve()
+
+
+def _remember(folder: Path, module_names: set[str]) -> None:
+    for name in module_names:
+        file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
+        top = _top_level(name)
+        if file == folder / f"{top}.py" or file.is_relative_to(folder / top):
+            _imported[folder][name] = file, file.stat().st_mtime_ns
+
+
+def _forget_if_edited(folder: Path) -> None:
+    """In a notebook, Python would keep to a module as it was when the first run imported it."""
+    files = _imported[folder].values()
+    if any(file.is_file() and file.stat().st_mtime_ns != edited for file, edited in files):
+        for name in _imported.pop(folder):
+            sys.modules.pop(name, None)
 
 
 def _prefer(folder: Path, import_path: str) -> None:
