@@ -66,7 +66,7 @@ def _describe(value: Any) -> str:
     """Its `repr`, with a digest where that hides a difference: of two lambdas, or of two long arrays."""
     if isinstance(value, FunctionType) and _has_no_module(value):
         return f"{value.__name__}#{_digest(_function_content(value))}"
-    if hasattr(value, "__array__") and not isinstance(value, type) and getattr(value, "ndim", 0):
+    if hasattr(type(value), "__array__") and hasattr(value, "__len__"):
         return f"{type(value).__name__}#{_digest(value)}"
     return _steady_repr(value)
 

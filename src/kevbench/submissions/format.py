@@ -88,7 +88,7 @@ def holds_submissions(folder: Path) -> bool:
 
 def tasks_with_methods(folder: Path, methods: Sequence[str]) -> list[str]:
     """Return the tasks on which the submissions in `folder` have all `methods`, building none."""
-    entered = defaultdict(set)
+    entered: dict[str, set[str]] = defaultdict(set)
     for submission in submissions_in(folder):
         with error_context(submission):
             for entry in read_submission(submission).entries:
