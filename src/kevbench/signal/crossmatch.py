@@ -48,7 +48,7 @@ def counterparts(
     magnitudes: FloatArray | None = None,
     errors_arcsec: FloatArray | None = None,
 ) -> pd.DataFrame:
-    """For each source: the `counterpart`'s row or -1, its separation and the number of `candidates`.
+    """Return for each source the `counterpart`'s row or -1, its separation and the number of `candidates`.
 
     The likelihood ratio also gives the `reliability`, and chooses nothing if no counterpart is likelier.
     """
@@ -80,8 +80,10 @@ def _likelihood_ratios(
 
     The field n(m) is counted between one and two radii. What exceeds it within two sigma gives q(m).
     """
-    separation, magnitude = pairs["separation_arcsec"], pairs["magnitude"]
-    sigma, core = errors[pairs["source"]], np.minimum(2 * errors, radius)
+    separation = pairs["separation_arcsec"]
+    magnitude = pairs["magnitude"]
+    sigma = errors[pairs["source"]]
+    core = np.minimum(2 * errors, radius)
     edges = np.linspace(magnitude.quantile(0.002), magnitude.quantile(0.998), _MAGNITUDE_BINS - 1)
     bins = np.where(
         magnitude.isna(), _MAGNITUDE_BINS, np.searchsorted(edges, magnitude).clip(max=_MAGNITUDE_BINS - 1)

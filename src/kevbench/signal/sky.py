@@ -43,7 +43,7 @@ def unit_vectors(ra_deg: ArrayLike, dec_deg: ArrayLike, dtype: DTypeLike = float
 
 
 def link_neighbours(ra_deg: ArrayLike, dec_deg: ArrayLike, radius_deg: float) -> IndexArray:
-    """A group number for each position: two share one if a chain of steps within the radius joins them."""
+    """Return a group for each position. Two share one if a chain of steps within the radius joins them."""
     points = unit_vectors(ra_deg, dec_deg)
     if len(points) <= _MOST_POINTS_PAIRED:
         pairs = KDTree(points).query_pairs(chord(radius_deg), output_type="ndarray")

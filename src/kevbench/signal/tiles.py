@@ -13,12 +13,12 @@ _FREQUENCY_WEIGHT = 30.0
 
 
 def bandwidths(tiles: FloatArray) -> FloatArray:
-    """A tile lasts one over this."""
+    """Return the bandwidth of each of `tiles` in Hz. A tile's duration is one over its bandwidth."""
     return np.asarray(2 * np.sqrt(np.pi) * tiles[:, FREQUENCY] / tiles[:, Q])
 
 
 def without_overlaps(tiles: FloatArray) -> FloatArray:
-    """Going down in energy, a tile that overlaps a kept one is dropped. The rest, in order of time."""
+    """Return `tiles` in order of time, without those that overlap a louder one that is kept."""
     if not len(tiles):
         return tiles
     order = np.argsort(-tiles[:, ENERGY], kind="stable")
@@ -30,7 +30,7 @@ def without_overlaps(tiles: FloatArray) -> FloatArray:
 def neighbours(
     tiles: FloatArray, radius: float, distance: str = "paper"
 ) -> tuple[IndexArray, IndexArray, FloatArray]:
-    """Each pair of tiles within the radius, once, and their distance."""
+    """Return the two rows and the distance of each pair of `tiles` within the `radius`, once."""
     if distance not in DISTANCES:
         raise ValueError(f"distance must be one of {DISTANCES}, not {distance!r}.")
     order = np.argsort(tiles[:, TIME], kind="stable")
@@ -41,19 +41,25 @@ def neighbours(
 
 @njit(cache=True)
 def _are_clear(times: FloatArray, frequencies: FloatArray, widths: FloatArray) -> BoolArray:
-    """Kept tiles are filed under each moment that they cover, in a hash table of chains."""
+    """Whether each tile, loudest first, is clear of all that were kept before it.
+
+    A kept tile is filed under each time bucket that it covers, in a hash table of linked lists.
+    """
     halves = 0.5 / widths
     firsts = np.floor((times - halves) * _BUCKETS_PER_S).astype(np.int64)
     lasts = np.floor((times + halves) * _BUCKETS_PER_S).astype(np.int64)
     mask = 2 ** int(np.ceil(np.log2(len(times) + 1))) - 1
-    heads, links, filed = np.full(mask + 1, -1), np.empty(((lasts - firsts + 1).sum(), 2), np.int64), 0
+    heads = np.full(mask + 1, -1)
+    links = np.empty(((lasts - firsts + 1).sum(), 2), np.int64)
+    filed = 0
     is_clear = np.ones(len(times), np.bool_)
     for tile in range(len(times)):
         bucket = firsts[tile]
         while is_clear[tile] and bucket <= lasts[tile]:
             link = heads[bucket & mask]
             while is_clear[tile] and link >= 0:
-                other, link = links[link, 0], links[link, 1]
+                other = links[link, 0]
+                link = links[link, 1]
                 is_clear[tile] = (
                     abs(frequencies[tile] - frequencies[other]) >= (widths[tile] + widths[other]) / 2
                     or abs(times[tile] - times[other]) >= halves[tile] + halves[other]
@@ -61,8 +67,10 @@ def _are_clear(times: FloatArray, frequencies: FloatArray, widths: FloatArray) -
             bucket += 1
         if is_clear[tile]:
             for bucket in range(firsts[tile], lasts[tile] + 1):
-                links[filed, 0], links[filed, 1] = tile, heads[bucket & mask]
-                heads[bucket & mask], filed = filed, filed + 1
+                links[filed, 0] = tile
+                links[filed, 1] = heads[bucket & mask]
+                heads[bucket & mask] = filed
+                filed += 1
     return is_clear
 
 
@@ -70,7 +78,7 @@ def _are_clear(times: FloatArray, frequencies: FloatArray, widths: FloatArray) -
 def _pairs(
     tiles: FloatArray, widths: FloatArray, radius: float, is_omega: bool
 ) -> tuple[IndexArray, IndexArray, FloatArray]:
-    """A pair's time scale is at most its longer tile's, which so need only look `radius` of its own."""
+    """A pair's time scale is at most its longer tile's, so each tile looks only for shorter ones nearby."""
     scales = 1 / widths / (np.sqrt(np.pi) if is_omega else 1.0)
     firsts, seconds, lengths = [], [], []
     for tile in range(len(tiles)):
@@ -101,7 +109,9 @@ def _paper(tiles: FloatArray, widths: FloatArray, a: int, b: int) -> float:
 
 @njit(cache=True, inline="always")
 def _omega(tiles: FloatArray, a: int, b: int) -> float:
-    q_squared, frequency_squared = tiles[a, Q] * tiles[b, Q], tiles[a, FREQUENCY] * tiles[b, FREQUENCY]
+    """The mismatch metric of the Omega pipeline, squared."""
+    q_squared = tiles[a, Q] * tiles[b, Q]
+    frequency_squared = tiles[a, FREQUENCY] * tiles[b, FREQUENCY]
     return float(
         (2 * np.pi * (tiles[a, TIME] - tiles[b, TIME])) ** 2 * frequency_squared / q_squared
         + (2 + q_squared) * np.log(tiles[a, FREQUENCY] / tiles[b, FREQUENCY]) ** 2 / 4
@@ -111,8 +121,12 @@ def _omega(tiles: FloatArray, a: int, b: int) -> float:
 
 @njit(cache=True)
 def density_clusters(count: int, first: IndexArray, second: IndexArray, min_tiles: int) -> IndexArray:
-    """DBSCAN on a list of neighbours, numbered as scikit-learn does. Noise is -1."""
-    degrees, roots = np.ones(count, np.intp), np.arange(count)
+    """Return DBSCAN's cluster for each of `count` tiles, given the rows of each pair of neighbours.
+
+    Clusters are numbered as scikit-learn numbers them, and noise is -1.
+    """
+    degrees = np.ones(count, np.intp)
+    roots = np.arange(count)
     for pair in range(len(first)):
         degrees[first[pair]] += 1
         degrees[second[pair]] += 1
@@ -121,11 +135,13 @@ def density_clusters(count: int, first: IndexArray, second: IndexArray, min_tile
         if is_core[first[pair]] and is_core[second[pair]]:
             a, b = _root(roots, first[pair]), _root(roots, second[pair])
             roots[max(a, b)] = min(a, b)
-    labels, clusters = np.full(count, -1), 0
+    labels = np.full(count, -1)
+    clusters = 0
     for tile in np.flatnonzero(is_core):
         root = _root(roots, tile)
         if root == tile:
-            labels[tile], clusters = clusters, clusters + 1
+            labels[tile] = clusters
+            clusters += 1
         else:
             labels[tile] = labels[root]
     for pair in range(len(first)):

@@ -11,9 +11,14 @@ NAMES = ("mean", "min", "q25", "median", "q75", "max", "std", "variation", "skew
 
 
 def window_statistics(windows: Windows, band: int = 0) -> pd.DataFrame:
-    """As NumPy and SciPy define them by default. A ratio with nothing to divide by is 0."""
-    series, order = np.ascontiguousarray(windows.series[band]), np.argsort(windows.starts, kind="stable")
-    starts, table = windows.starts[order], np.empty((len(windows), len(NAMES)))
+    """Return the statistics in `NAMES` of one `band` of each of `windows`.
+
+    They are defined as NumPy and SciPy define them by default. A ratio with nothing to divide by is 0.
+    """
+    series = np.ascontiguousarray(windows.series[band])
+    order = np.argsort(windows.starts, kind="stable")
+    starts = windows.starts[order]
+    table = np.empty((len(windows), len(NAMES)))
     # Beyond this step, sorting afresh is cheaper than exchanging values one by one.
     firsts = np.flatnonzero(np.diff(starts, prepend=-windows.length) > windows.length // 8)
     for first, last in zip(firsts, np.r_[firsts[1:], len(starts)], strict=False):
@@ -26,18 +31,22 @@ def window_statistics(windows: Windows, band: int = 0) -> pd.DataFrame:
 def _slide(
     series: Float32Array, starts: IndexArray, ordered: Float32Array, rows: IndexArray, table: FloatArray
 ) -> None:
-    length, at = len(ordered), starts[0]
+    """Fill `rows` of `table` for overlapping windows, keeping the current one's values `ordered`."""
+    length = len(ordered)
+    at = starts[0]
     for window, start in enumerate(starts):
         for leaving in range(at, start):
             _exchange(ordered, series[leaving], series[leaving + length])
-        at, row = start, table[rows[window]]
+        at = start
+        row = table[rows[window]]
         for quarter in range(5):
             place = quarter * (length - 1) / 4
             low, high = float(ordered[int(place)]), float(ordered[min(int(place) + 1, length - 1)])
             row[1 + quarter] = low + (high - low) * (place - int(place))
         mean, second, third, fourth = _moments(ordered)
         varies = ordered[0] < ordered[-1]
-        row[0], row[6] = mean, np.sqrt(second) if varies else 0.0
+        row[0] = mean
+        row[6] = np.sqrt(second) if varies else 0.0
         row[7] = row[6] / mean if mean else 0.0
         row[8] = third / row[6] ** 3 if varies else 0.0
         row[9] = fourth / second**2 - 3 if varies else 0.0
@@ -78,5 +87,7 @@ def _moments(values: Float32Array) -> tuple[float, float, float, float]:
     for index in range(len(values)):
         offset = np.float64(values[index]) - mean
         square = offset * offset
-        second, third, fourth = second + square, third + square * offset, fourth + square * square
+        second += square
+        third += square * offset
+        fourth += square * square
     return mean, second / len(values), third / len(values), fourth / len(values)
