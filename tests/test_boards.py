@@ -163,6 +163,16 @@ def test_a_standing_ranks_only_the_methods_that_have_every_task(seeded):
     assert standing.notes[-1] == "Not ranked, since they lack a task: knn."
 
 
+def test_a_standing_does_not_mix_two_versions_of_a_method(toys):
+    for task, neighbours in (("objects.toml", 1), (edited_task(toys, "twin"), 9)):
+        rest = f'name = "mine"\ndefaults.n_neighbors = {neighbours}'
+        method = write_method(toys, f"version{neighbours}", "sklearn.neighbors.KNeighborsClassifier", rest)
+        run_entries("out", [task], [method, "logistic"])
+    standing = kevbench.leaderboard("out").sections()[-1]
+    assert [line[0].removesuffix(" *") for line in standing.tables[0].rows] == ["logistic", "majority"]
+    assert standing.notes[-1] == "Not ranked, since their specs differ between the tasks: mine."
+
+
 def test_on_random_labels_nothing_beats_chance_and_nothing_is_starred(toys):
     task = edited_task(toys, "noise", ("balanced_accuracy", "f1"))
     run_entries("out", [task], ["logistic", "knn"], settings={"shuffle": 3})

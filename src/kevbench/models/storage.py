@@ -6,17 +6,16 @@ import pkgutil
 import re
 import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import skops.io
 from pydantic import Field, ValidationError
 
 from kevbench.errors import InputError
 from kevbench.io.atomic import write_bytes, write_text
-from kevbench.models.skops_reader import NeedsSkopsError, read_usual_content
 from kevbench.protocol.learners import Classifier, Clusterer, Learner
 from kevbench.protocol.pinned import local_paths
 from kevbench.specs.base import ImportPath, InputKind, Kind, Settings
@@ -114,8 +113,6 @@ def check_destination(folder: Path) -> None:
 
 def save_model(model: Model, folder: Path) -> None:
     """Write `model` into `folder`, as data only."""
-    import skops.io
-
     from kevbench.models.stand_ins import with_stand_ins
 
     parts = [model.learner.estimator, model.learner.preprocessor]
@@ -163,13 +160,6 @@ def load_model(folder: Path, own_methods: Sequence[MethodSpec] = (), own_types: 
 
 
 def _read_parts(file: Path, methods: Sequence[MethodSpec], own_types: Sequence[str]) -> Any:
-    def is_known(name: str) -> bool:
-        return name not in _STAND_INS and not _refused_types([name], methods, own_types)
-
-    with suppress(NeedsSkopsError):
-        return read_usual_content(file, is_known)
-    import skops.io
-
     held = skops.io.get_untrusted_types(file=file)
     if refused := _refused_types(held, methods, own_types):
         raise InputError(

@@ -1,5 +1,6 @@
 """What several boards say together: standings, and two methods side by side."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -119,7 +120,11 @@ def _scopes(boards: Sequence[Board]) -> Iterator[tuple[str, list[Board]]]:
 
 
 def _standing_section(title: str, boards: Sequence[Board]) -> Section | None:
-    found = standing([board.task_results for board in boards])
+    mixed = _with_several_versions(boards)
+    tasks = [board.task_results for board in boards]
+    found = standing(
+        [replace(task, methods={n: m for n, m in task.methods.items() if n not in mixed}) for task in tasks]
+    )
     if not found.shares:
         return None
     lines = [
@@ -131,19 +136,29 @@ def _standing_section(title: str, boards: Sequence[Board]) -> Section | None:
         if found.resamples_tasks
         else "groups and seeds on these tasks"
     )
-    tasks = ", ".join(str(board.variant) for board in boards)
+    names = ", ".join(str(board.variant) for board in boards)
     notes = [
-        f"The share of the other methods that each outscores, averaged over {tasks}.",
+        f"The share of the other methods that each outscores, averaged over {names}.",
         f"Tasks that share their objects count once, which leaves {found.families}. The intervals allow for "
         f"{sources}. * marks the first and those that cannot be told from it.",
     ]
     if found.incomplete:
         notes.append(f"Not ranked, since they lack a task: {', '.join(found.incomplete)}.")
+    if mixed:
+        notes.append(f"Not ranked, since their specs differ between the tasks: {', '.join(mixed)}.")
     outcome = (
         "leads across these tasks" if len(found.leaders) == 1 else "cannot be told apart across these tasks"
     )
     table = Table(["method", "rivals outscored (95%)"], lines)
     return Section(title, [table], notes, verdict=f"{name_some(found.leaders)} {outcome}.")
+
+
+def _with_several_versions(boards: Sequence[Board]) -> list[str]:
+    """The names that stand for one design of a method on one board, and for another on the next."""
+    versions = defaultdict(set)
+    for row in (row for board in boards for row in board.rows):
+        versions[row.name].add(row.entry.model_copy(update={"trials": 0}).configuration)
+    return sorted(name for name, found in versions.items() if len(found) > 1)
 
 
 def _names(row: Row) -> list[str]:
