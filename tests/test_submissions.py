@@ -178,8 +178,9 @@ def test_only_tiles_may_be_left_out():
         aligned(days.samples[["id"]][1:].assign(cluster=0), days)
 
 
-def test_the_oldest_submission_format_still_verifies():
-    outcome = kevbench.verify(ROOT / "tests/formats/submission-1")
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_submission_format_still_verifies(version):
+    outcome = kevbench.verify(ROOT / f"tests/formats/submission-{version}")
     assert (len(outcome.passed), outcome.rejected) == (2, [])
 
 
