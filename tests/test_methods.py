@@ -39,7 +39,10 @@ def small_data():
 
 
 @pytest.fixture
-def data(small_data, method):
+def data(small_data, method, request):
+    if method.inputs == "curves":
+        request.getfixturevalue("mirror")
+        return task_data("variability-afterglows")
     suitable = [data for data in small_data if not method.unsuitable_for(data.task)]
     # The compact task's windows are the shortest, which suits an LSTM.
     return suitable[-1] if "lstm" in method.name else suitable[0]
@@ -87,7 +90,7 @@ def test_its_saved_model_opens_without_further_trust(method, data, tmp_path):
         data.task.name,
         tmp_path,
         method=method.name,
-        settings=SMALL_TASKS[data.task.name],
+        settings=SMALL_TASKS.get(data.task.name),
         trials=0,
         device="cpu",
     )

@@ -14,7 +14,7 @@ def test_the_baselines_are_reproduced(mirror, tmp_path):
     assert accuracy[list(expected)].to_dict() == pytest.approx(expected, abs=0.03)
     text = (tmp_path / "leaderboard.md").read_text()
     assert "kmeans (K given" in text
-    assert "no winner is declared" in text
+    assert "accuracy by group" in text
     assert "simulated" not in text
 
 

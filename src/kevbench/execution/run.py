@@ -42,9 +42,9 @@ def execute_plan(plan: Plan, results: Path, executor: Executor, force: bool = Fa
     Each trial and cell is stored as it finishes, and each entry once all its cells have. With `force`,
     nothing that was stored before is reused.
     """
+    data = _build_and_check(plan)
     for line in plan.skipped:
         logger.warning(line)
-    data = _build_and_check(plan)
     store = Store(results, create=True)
     for each in data.values():
         store.save_samples(each.digest, each.tested_samples)

@@ -70,7 +70,10 @@ def _against_baselines(board: Board, members: Sequence[Row]) -> str:
         (count,) = set(counts.values())
         counts = {(" and " if count else " or ").join(counts): count}
     clauses = [f"{_who_beats(count, len(members))} {baseline}" for baseline, count in counts.items()]
-    return "".join(f", {'but' if place else 'and'} {clause}" for place, clause in enumerate(clauses))
+    if len(clauses) < 2:
+        return "".join(f", and {clause}" for clause in clauses)
+    is_contrast = max(counts.values()) == len(members)
+    return f", and {clauses[0]}{', but' if is_contrast else ' and'} {clauses[1]}"
 
 
 def _who_beats(count: int, total: int) -> str:
@@ -80,7 +83,7 @@ def _who_beats(count: int, total: int) -> str:
         return "both beat" if total == 2 else "all beat"
     if not count:
         return "neither beats" if total == 2 else "none of them beats"
-    return f"only {_in_words(count)} of them {'beat' if count > 1 else 'beats'}"
+    return f"{_in_words(count)} of them {'beat' if count > 1 else 'beats'}"
 
 
 def _in_words(count: int) -> str:
