@@ -100,7 +100,9 @@ def execute_plan(plan: Plan, results: Path, executor: Executor, force: bool = Fa
 def _build_and_check(plan: Plan) -> dict[Variant, TaskData]:
     """Build each variant once. Whatever must stop the run is found here, before anything is trained."""
     data: dict[Variant, TaskData] = {}
-    for job in plan.jobs:
+    # No check depends on the seed.
+    one_seed_each = {(job.variant, job.method.name): job for job in plan.jobs}
+    for job in one_seed_each.values():
         if job.variant not in data:
             data[job.variant] = TaskData(job.task, job.task.resolve(dict(job.variant.changed)))
             summarise_and_audit(data[job.variant])

@@ -31,6 +31,7 @@ class TaskData:
         self.grouped = settings.get("split") != "random"
         dataset = cached_dataset(task, settings, lambda: _build(task, settings))
         self.inputs = dataset.inputs
+        self._inputs_by_kind: dict[str | None, Inputs] = {}
         self.notes = dataset.notes
         self.samples = self._sample_table(dataset)
         """Metadata, truth and `fold`, one row a sample. The fold is -1 for one that is only trained on."""
@@ -75,7 +76,9 @@ class TaskData:
             return self.features
         if method.inputs == "windows" and isinstance(self.inputs, pd.DataFrame):
             raise InputError(f"{method.name} takes windows, but the samples of {self.task.name} are rows.")
-        return as_kind(self.inputs, method.inputs)
+        if method.inputs not in self._inputs_by_kind:
+            self._inputs_by_kind[method.inputs] = as_kind(self.inputs, method.inputs)
+        return self._inputs_by_kind[method.inputs]
 
     def digest_for(self, method: MethodSpec) -> str:
         """Changes with anything that `method` would see, or be scored against."""
