@@ -71,3 +71,17 @@ def cli():
         return done
 
     return call
+
+
+@pytest.fixture
+def page(request, tmp_path, monkeypatch):
+    """The page of the manual that the test's module names as `PAGE`, with an empty working directory."""
+    from manual_pages import Page
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    page = Page(request.module.PAGE)
+    yield page
+    for module in tmp_path.glob("*.py"):
+        sys.modules.pop(module.stem, None)
+    assert not page.not_run, "The page has examples that its test does not run."

@@ -36,12 +36,6 @@ def test_the_experiment_and_a_script_with_no_main_guard_run(cli, tmp_path, monke
     assert cli("leaderboard", "--format", "csv").stdout == (tmp_path / "results/scores.csv").read_text()
 
 
-def test_the_example_of_auto_runs():
-    names = {}
-    exec(blocks("auto.md", "python")[0], names)
-    assert (names["probabilities"].argmax(axis=1) == names["y"][1::2]).mean() > 0.9
-
-
 def follow(cli, page, block):
     return [cli(*shlex.split(line)[1:]).stdout for line in blocks(page, "sh")[block].splitlines()]
 
