@@ -71,6 +71,20 @@ def test_the_summary_gives_the_best_method_the_best_rival_and_what_is_shown(real
     }
 
 
+def test_a_task_that_is_known_to_leak_has_a_board_but_counts_in_no_summary(real, tmp_path):
+    flattering = made_board(made_task("flattering", "north", known_leak=True), {"tuned": 1.0, "rival": 0.6})
+    (tmp_path / "README.md").write_text(f"{START_MARKER}\n{END_MARKER}\n")
+    publish(stale_files([*real, flattering], tmp_path))
+    page = (tmp_path / "leaderboard.md").read_text()
+    readme = (tmp_path / "README.md").read_text()
+    assert "### flattering" in page
+    assert "The count leaves out flattering" in page
+    assert "averaged over tied, won." in page
+    assert "Of 4 real boards" in page
+    assert "Of 4 real boards" in readme
+    assert "flattering" not in readme
+
+
 def test_a_method_with_only_controls_against_it_is_no_winner(simulated):
     assert task_table(parts_of([simulated])[0]).rows[0][-1] == "Only one method. Beats chance."
 

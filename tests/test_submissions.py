@@ -125,15 +125,20 @@ def test_a_submissions_folder_cannot_pass_for_a_mark_either(mine):
 
 
 def test_a_rerun_marks_an_honest_entry_and_catches_a_false_one(mine):
-    assert not kevbench.verify(rerun=True).rejected
-    assert (mine.parents[1] / "leaderboard.md").read_text().count("| rerun |") == 2
+    (sampled,) = kevbench.verify(tasks="sources-sim", methods="tree", rerun=True).passed
+    assert "rerun, giving" in sampled
+    assert not (mine.parents[1] / "leaderboard.md").exists(), "a sample must not replace the whole page"
+    assert not kevbench.verify().rejected
+    assert (mine.parents[1] / "leaderboard.md").read_text().count("| rerun |") == 1
+    with pytest.raises(InputError, match=r"no method 'tre'.*tree"):
+        kevbench.verify(methods="tre")
     code = (mine / "code/own.py").read_text()
     (mine / "code/own.py").write_text(code.replace("max_depth=4", "max_depth=1"))
     assert "| rerun |" not in kevbench.leaderboard("submissions").markdown()
     (mine / "code/own.py").write_text(code)
     edit(mine, entry=lambda entry: {"spec": {"name": "tree", "estimator": "sklearn.dummy.DummyClassifier"}})
-    assert kevbench.leaderboard("submissions").markdown().count("| rerun |") == 1
-    assert "the rerun gave" in kevbench.verify(mine, rerun=True).rejected[0]
+    assert kevbench.leaderboard("submissions").markdown().count("| rerun |") == 0
+    assert "the rerun gave" in kevbench.verify(mine, methods="tree", rerun=True).rejected[0]
 
 
 def test_predictions_made_outside_are_ranked_with_the_rest(mine, cli):

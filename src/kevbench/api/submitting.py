@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kevbench.errors import InputError, suggestion
+from kevbench.errors import InputError, error_context, suggestion
 from kevbench.io.atomic import replacing
 from kevbench.io.tables.files import check_writable, write_table
 from kevbench.protocol.task_data import TaskData
@@ -17,8 +17,9 @@ from kevbench.signal.windows import Windows
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import Reference, find
 from kevbench.specs.task import TaskSpec
+from kevbench.store.records import Entry
 from kevbench.store.results import Store
-from kevbench.submissions.format import MANIFEST, NAME, submissions_in
+from kevbench.submissions.format import MANIFEST, NAME, read_submission, submissions_in
 from kevbench.submissions.packing import Draft
 from kevbench.submissions.pages import publish, stale_files
 from kevbench.submissions.verifying import Verification, verified
@@ -130,7 +131,8 @@ def submit(
     folder = Path(into).expanduser() / name
     if folder.exists() and not (replace and (folder / MANIFEST).is_file()):
         raise InputError(f"{folder} exists. Choose another name or, if it is your submission, add --replace.")
-    tasks, methods = ([each] if isinstance(each, str) else list(each) for each in (tasks, methods))
+    tasks = _as_list(tasks)
+    methods = _as_list(methods)
     draft = Draft(folder)
     if path.is_file():
         if len(tasks) != 1 or len(methods) > 1:
@@ -141,10 +143,7 @@ def submit(
             raise InputError("--set is for a table of predictions. A results folder knows its settings.")
         store = Store(path)
         entries = store.entries()
-        for noun, wanted in (("task", tasks), ("method", methods)):
-            have = {getattr(entry, noun) for entry in entries}
-            if unknown := [each for each in wanted if each not in have]:
-                raise InputError(f"{source} has no {noun} '{unknown[0]}'. {suggestion(unknown[0], have)}")
+        _refuse_unknown(source, entries, tasks, methods)
         chosen = [
             e for e in entries if (not tasks or e.task in tasks) and (not methods or e.method in methods)
         ]
@@ -154,7 +153,12 @@ def submit(
 
 
 def verify(
-    submissions: File | Sequence[File] = "submissions", *, rerun: bool = False, check: bool = False
+    submissions: File | Sequence[File] = "submissions",
+    *,
+    tasks: str | Sequence[str] = (),
+    methods: str | Sequence[str] = (),
+    rerun: bool = False,
+    check: bool = False,
 ) -> Verification:
     """Score submissions again from their predictions.
 
@@ -165,6 +169,8 @@ def verify(
     ----------
     submissions : str, path or sequence of them
         The folder of all submissions, or those of some.
+    tasks, methods : str or sequence of str, optional
+        Check only these entries, as when a sample is rerun. The pages are then left alone.
     rerun : bool
         Also train each entry again. Only this runs a submission's code.
     check : bool
@@ -190,11 +196,35 @@ def verify(
                 f"There is no folder {path}. Make a submission with: kevbench submit results --name NAME"
             )
     is_whole = len(paths) == 1 and not (paths[0] / MANIFEST).exists() and any(paths[0].glob(f"*/{MANIFEST}"))
-    outcome = verified(submissions_in(paths[0]) if is_whole else [path.resolve() for path in paths], rerun)
-    if is_whole and not outcome.rejected:
+    folders = submissions_in(paths[0]) if is_whole else [path.resolve() for path in paths]
+    tasks = _as_list(tasks)
+    methods = _as_list(methods)
+    if tasks or methods:
+        entries = [entry for folder in folders for entry in _entries_in(folder)]
+        _refuse_unknown(", ".join(map(str, paths)), entries, tasks, methods)
+    outcome = verified(folders, rerun, tasks, methods)
+    if tasks and methods and not (outcome.passed or outcome.rejected):
+        raise InputError(f"None of {', '.join(methods)} was submitted on {' or '.join(tasks)}.")
+    if is_whole and not (tasks or methods or outcome.rejected):
         stale = stale_files(outcome.boards, paths[0].resolve().parent)
         if check:
             outcome.rejected += [f"{path.name} is stale. Generate it with: kevbench verify" for path in stale]
         else:
             publish(stale)
     return outcome
+
+
+def _as_list(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _entries_in(folder: Path) -> Sequence[Entry]:
+    with error_context(folder):
+        return read_submission(folder).entries
+
+
+def _refuse_unknown(source: File, entries: Sequence[Entry], tasks: list[str], methods: list[str]) -> None:
+    for noun, wanted in (("task", tasks), ("method", methods)):
+        have = {getattr(entry, noun) for entry in entries}
+        if unknown := [each for each in wanted if each not in have]:
+            raise InputError(f"{source} has no {noun} '{unknown[0]}'. {suggestion(unknown[0], have)}")

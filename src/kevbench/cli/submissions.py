@@ -50,6 +50,8 @@ def verify(
     submissions: Annotated[
         list[Path] | None, typer.Argument(help="Default: all, which also writes the leaderboard's pages.")
     ] = None,
+    task: Annotated[list[str] | None, typer.Option(help="Only this task. Repeatable.")] = None,
+    method: Annotated[list[str] | None, typer.Option(help="Only this method. Repeatable.")] = None,
     rerun: Annotated[
         bool, typer.Option("--rerun", help="Train again. This runs the submitted code.")
     ] = False,
@@ -58,7 +60,9 @@ def verify(
     ] = False,
 ) -> None:
     """Rescore submissions from their predictions."""
-    outcome = kevbench.verify(submissions or "submissions", rerun=rerun, check=check)
+    outcome = kevbench.verify(
+        submissions or "submissions", tasks=task or (), methods=method or (), rerun=rerun, check=check
+    )
     print(outcome)
     if outcome.rejected:
         raise typer.Exit(1)

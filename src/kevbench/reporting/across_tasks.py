@@ -155,8 +155,8 @@ def comparison_as_text(table: pd.DataFrame) -> tuple[Table, list[str]]:
 
 
 def _pools(boards: Sequence[Board]) -> dict[str, list[Board]]:
-    """Real and simulated tasks are never mixed, and a split that leaks on purpose is left out."""
-    honest = [board for board in boards if board.rows and not board.leaks]
+    """Real and simulated tasks are never mixed, and a split that leaks is left out."""
+    honest = [board for board in boards if board.rows and not (board.leaks or board.task.known_leak)]
     return {
         "real": [board for board in honest if not board.task.simulated],
         "simulated": [board for board in honest if board.task.simulated],

@@ -64,6 +64,10 @@ class Part:
             tracks[board.task.track].append(board)
         return dict(sorted(tracks.items()))
 
+    def without_known_leaks(self) -> "Part":
+        """Return it without the boards of tasks whose every split leaks."""
+        return Part(self.kind, [board for board in self.boards if not board.task.known_leak])
+
     @cached_property
     def standings(self) -> list[ScopeStanding]:
         """The standings across its tasks. The papers' protocols have none."""
@@ -78,7 +82,7 @@ def parts_of(boards: Sequence[Board]) -> list[Part]:
 
 def tally(part: Part) -> str:
     """Return how many of the boards in `part` tell their best method from chance, a control and the rest."""
-    led = [(board, board.leader) for board in part.boards if board.leader]
+    led = [(board, board.leader) for board in part.without_known_leaks().boards if board.leader]
     if len(led) < 2 or part.kind not in ("real", "simulated"):
         return ""
     beat_chance = sum(leader.beats_chance for _, leader in led)
@@ -92,6 +96,8 @@ def tally(part: Part) -> str:
         sentence += (
             f" Of the beaten controls, {constant} {'is' if constant == 1 else 'are'} a constant guess."
         )
+    if leaking := [board.title for board in part.boards if board.task.known_leak]:
+        sentence += f" The count leaves out {name_some(leaking)}, where training and test data are related."
     return sentence
 
 

@@ -222,6 +222,8 @@ class TaskSpec(Spec):
     """Tasks that share their objects have one family, and count once in a standing across tasks."""
     caveat: str = ""
     """A few words that go wherever the task's scores are shown."""
+    known_leak: bool = False
+    """Whether even its grouped split leaks. It then counts in no figure across tasks."""
     builder: ImportPath
     inputs: InputKind | None = None
     features: ImportPath | None = None

@@ -125,6 +125,7 @@ class TaskFacts(Record):
     sealed: bool = False
     family: str = ""
     caveat: str = ""
+    known_leak: bool = False
     inputs: str | None = None
     controls: tuple[str, ...] = ()
     """The names of its control methods."""

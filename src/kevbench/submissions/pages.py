@@ -9,7 +9,7 @@ from kevbench.errors import InputError
 from kevbench.io.atomic import write_bytes
 from kevbench.reporting.boards import Board
 from kevbench.reporting.markdown import markdown_page, markdown_table
-from kevbench.reporting.summary import Part, task_table
+from kevbench.reporting.summary import Part, tally, task_table
 from kevbench.submissions.ranking import key_section, part_sections, public_parts
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,9 @@ def _with_summary(readme: bytes, part: Part) -> bytes:
             f"{README} must have the line {START_MARKER} once, and {END_MARKER} once after it. "
             "Mend them, or remove both."
         )
-    summary = f"\n{markdown_table(task_table(part), FRONT_PAGE)}\n\n".encode()
+    honest = part.without_known_leaks()
+    paragraphs = [tally(honest), markdown_table(task_table(honest), FRONT_PAGE)]
+    summary = "".join(f"\n{each}\n" for each in paragraphs if each).encode() + b"\n"
     newline = starts[0][1]
     return readme[: starts[0].end()] + summary.replace(b"\n", newline) + readme[ends[0].start() :]
 

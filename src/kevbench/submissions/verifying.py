@@ -57,10 +57,12 @@ class Verification:
         return "\n".join([*lines, f"{len(self.passed)} passed, {len(self.rejected)} rejected."])
 
 
-def verified(folders: Sequence[Path], train_again: bool = False, tasks: Sequence[str] = ()) -> Verification:
-    """Check the submissions in `folders`, or only their entries on `tasks`, building each variant once.
+def verified(
+    folders: Sequence[Path], train_again: bool = False, tasks: Sequence[str] = (), methods: Sequence[str] = ()
+) -> Verification:
+    """Check the submissions in `folders`, or only their entries of `methods` on `tasks`.
 
-    Only `train_again` runs any of their code.
+    Each variant is built once. Only `train_again` runs any of their code.
     """
     outcome = Verification()
     by_variant = _entries_by_variant(folders, outcome.rejected)
@@ -70,6 +72,8 @@ def verified(folders: Sequence[Path], train_again: bool = False, tasks: Sequence
             continue
         results = []
         for folder, entry in by_variant[variant]:
+            if methods and entry.method not in methods:
+                continue
             name = f"{folder.name}: {entry.method} on {variant}" + (
                 f", seed {entry.seed}" if entry.seed else ""
             )
