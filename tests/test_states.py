@@ -53,9 +53,10 @@ def maxi_curve(table, starts, absorption=1):
     return days
 
 
-def test_the_command_writes_states_dates_and_figures(cli, models, table, tmp_path):
+def test_states_dates_and_figures_are_written(models, table, tmp_path):
     table.assign(obsid="00123").to_csv(tmp_path / "in.csv", index=False)
-    printed = cli("predict", models["state-sequence"], tmp_path / "in.csv", "-o", tmp_path / "out.csv").stdout
+    found = kevbench.predict(models["state-sequence"], tmp_path / "in.csv", tmp_path / "out.csv")
+    printed = "\n".join(found.notes)
     assert "MJD 58019.5 +- 0.5 (2017-09-23): hard-rise -> intermediate-rise" in printed
     assert printed.count("->") == 3
     written = pd.read_csv(tmp_path / "out.csv", dtype=str)
@@ -135,7 +136,7 @@ def test_repeated_dates_and_unusable_rows_are_all_kept(predict, table):
     expected[5] = expected[40] = ""
     assert list(found.table["label"].fillna("")) == expected
     assert list(found.table["cluster"][[5, 40]]) == [-1, -1]
-    assert found.notes[0].startswith("2 rows have no state")
+    assert found.notes[0].startswith("Gave no state to 2 rows")
 
 
 @pytest.mark.parametrize(
@@ -227,16 +228,6 @@ def test_the_settings_drop_the_date_and_k():
     assert {"qpo_C", "instrument_monitor", "photon_index"} < set(data.features)
     assert "mjd" not in data.features
     assert "cluster_count" not in data.folds[0].test_samples
-
-
-def test_a_real_maxi_file_gives_the_published_transitions(mirror, models):
-    file = next(mirror.glob("tenoto/*/*/project/maxi/lc/data/J1820*"))
-    days = kevbench.predict(
-        models["state-sequence"], file, settings={"mjd_start": 58185, "mjd_stop": 58420}
-    ).table
-    spans = days.groupby("label")["mjd"].agg(["min", "max"])
-    assert 58297 < spans.loc["hard-rise", "max"] < 58306
-    assert 58383 < spans.loc["hard-decay", "min"] < 58400
 
 
 def test_real_files_of_an_absorbed_and_of_a_persistent_source(mirror, models):

@@ -60,7 +60,5 @@ def file_windows(series: Series, settings: Settings) -> FileSamples:
     notes = list(series.notes)
     used = set(places["stretch"])
     if short := [stretch.duration_s for number, stretch in enumerate(series.stretches) if number not in used]:
-        notes.append(
-            f"{len(short)} stretches, {sum(short):g} s in all, are shorter than a window and have no class."
-        )
+        notes.append(f"Gave no class to {sum(short):g} s in stretches that are shorter than a window.")
     return FileSamples(windows, table, notes=notes)

@@ -11,6 +11,7 @@ from kevbench.dataset import FileSamples, Prediction
 from kevbench.errors import InputError
 from kevbench.io.astro.strain import holds_strain, opened_strain
 from kevbench.io.astro.triggers import read_triggers
+from kevbench.io.tables.columns import counted
 from kevbench.io.tables.files import check_size
 from kevbench.signal.tiles import COLUMNS, without_overlaps
 from kevbench.specs.base import Settings
@@ -73,8 +74,8 @@ def present(path: Path, tiles: pd.DataFrame, predictions: pd.DataFrame, settings
         near.assign(rank=near["cluster"].map(ranks)), f"{path.name}: around the first cluster", zero
     )
     notes = [
-        f"GPS {row.time:.3f}: {row.frequency:.0f} Hz, SNR {row.snr:.1f} in {row.tiles} tiles, "
-        f"statistic {row.statistic:.1f}"
-        for row in clusters[:_CLUSTERS_LISTED].itertuples()
+        f"GPS {row['time']:.3f}: {row['frequency']:.0f} Hz, SNR {row['snr']:.1f} "
+        f"in {counted(row['tiles'], 'tile')}, statistic {row['statistic']:.1f}"
+        for row in clusters[:_CLUSTERS_LISTED].to_dict("records")
     ]
     return Prediction(clusters.reset_index(drop=True), [*notes, _NO_CLAIM], {"map": figure})

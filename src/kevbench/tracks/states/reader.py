@@ -10,7 +10,7 @@ from pydantic import Field
 from kevbench.dataset import FileSamples
 from kevbench.errors import InputError
 from kevbench.estimators.state_sequence import MIN_OBSERVATIONS
-from kevbench.io.tables.columns import find_any_column, name_key, normalised, numbers, placeholders
+from kevbench.io.tables.columns import counted, find_any_column, name_key, normalised, numbers, placeholders
 from kevbench.io.tables.files import read_table
 from kevbench.io.tables.quantities import calendar_date, stated_unit, to_mjd
 from kevbench.specs.base import Settings
@@ -94,10 +94,10 @@ def read(
         raise InputError(f"no observation lies in that range. The file runs from MJD {dates}.")
     if unusable := int((~is_usable & ~outside).sum()):
         lack = "a 3 sigma detection or a hardness" if is_maxi else "a date, a hardness or a positive flux"
-        notes.append(f"{unusable} rows have no state: they lack {lack}.")
+        notes.append(f"Gave no state to {counted(unusable, 'row')} without {lack}.")
     if outside.any():
-        fate = "are left out" if has_chosen_dates else "have no state"
-        notes.append(f"{outside.sum()} rows lie outside the outburst's dates, and {fate}.")
+        fate = "Left out" if has_chosen_dates else "Gave no state to"
+        notes.append(f"{fate} {counted(outside.sum(), 'row')} outside the outburst's dates.")
     inputs = days[is_usable & ~outside].sort_values("mjd", kind="stable")
     _check(inputs, states)
     passthrough = days if is_maxi else _with_mjd_first(table, days["mjd"])
