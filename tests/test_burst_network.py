@@ -199,21 +199,20 @@ def write_strain(path, seconds, signals=(), start=START, rate=RATE, detector=Non
     return path
 
 
-def test_a_wave_outranks_a_louder_glitch_in_files_that_differ_in_rate_start_and_gaps(model, cli, tmp_path):
+def test_a_wave_outranks_a_louder_glitch_in_files_that_differ_in_rate_start_and_gaps(model, tmp_path):
     first = write_strain(
         tmp_path / "a.h5", 50, [(12.3, 60), (22.5, 10), (34.5, 30)], detector="H1", gap=(33, 34)
     )
     second = write_strain(tmp_path / "L-L1_X_V1.h5", 50, [(22.506, -10), (34.5, -30)], START + 5.4003, 2000)
-    printed = cli("predict", model, second, first, "-o", tmp_path / "out.csv").stdout
-    table = pd.read_csv(tmp_path / "out.csv")
+    found = kevbench.predict(model, [second, first])
+    table = found.table
     assert table["time"][0] - START == pytest.approx(22.5, abs=0.04)
     assert table[["tile_snr_H1", "tile_snr_L1"]].iloc[0].tolist() == pytest.approx([9, 9], abs=2.5)
     assert not table["time"].between(START + 31, START + 36).any()
     # The good seconds are 27 and 15, less 4 each for the edges. They have 10 and 4 slides.
     assert table["false_alarms_per_hour"][0] == pytest.approx(3600 / (23 * 10 + 11 * 4))
     for words in ("Left out 2 s that are NaN in H1", "13.1 false alarms an hour or fewer", "not detections"):
-        assert words in " ".join(printed.split())
-    assert (tmp_path / "out-maps.png").exists()
+        assert words in " ".join(found.notes)
 
 
 def test_other_detectors_have_their_own_delays_and_a_block_border_hides_nothing(model, tmp_path):

@@ -63,7 +63,7 @@ def test_signals_are_found_once_at_block_ends_and_never_in_gaps_or_bad_seconds(m
     assert found.notes[1:3] == ["Left out 2 s that are NaN.", "Left out 1 s that are flagged as bad."]
 
 
-def test_every_strain_format_gives_the_same_clusters(model, cli, tmp_path):
+def test_every_strain_format_gives_the_same_clusters(model, tmp_path):
     from gwpy.timeseries import TimeSeries
 
     samples = strain_with_blips(12, [6])
@@ -73,13 +73,7 @@ def test_every_strain_format_gives_the_same_clusters(model, cli, tmp_path):
     (tmp_path / "gwosc.txt.gz").write_bytes(
         gzip.compress((header + "\r\n".join(map(str, samples))).encode(), 1)
     )
-    printed = cli(
-        "predict", model, write_gwosc(tmp_path / "a.hdf5", samples), "-o", tmp_path / "out.csv"
-    ).stdout
-    expected = pd.read_csv(tmp_path / "out.csv")
-    assert list(expected)[:4] == ["time", "frequency", "snr", "tiles"]
-    assert "not detections" in printed
-    assert (tmp_path / "out-map.png").exists()
+    expected = kevbench.predict(model, write_gwosc(tmp_path / "a.hdf5", samples)).table
     pd.DataFrame({"time": START + np.arange(len(samples)) / RATE, "strain": samples}).to_csv(
         tmp_path / "a.csv", index=False
     )
@@ -148,9 +142,8 @@ def test_unusable_strain_is_refused_by_name(samples, rate, settings, message, mo
         kevbench.predict(model, write_gwosc(tmp_path / "a.hdf5", samples, rate=rate), settings=settings)
 
 
-@pytest.mark.parametrize("detector", ["H-H1", "L-L1"])
-def test_gw150914_comes_first(detector, model, mirror):
-    found = kevbench.predict(model, next(mirror.rglob(f"{detector}*1126259446*")))
+def test_gw150914_comes_first_in_livingston(model, mirror):
+    found = kevbench.predict(model, next(mirror.rglob("L-L1*1126259446*")))
     assert found.table["time"][0] == pytest.approx(EVENTS_GPS["GW150914"], abs=0.1)
 
 

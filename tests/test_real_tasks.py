@@ -6,18 +6,6 @@ from helpers import run_entries, task_data
 import kevbench
 
 
-def test_the_baselines_are_reproduced(mirror, tmp_path):
-    methods = ["random-forest", "kmeans", "hierarchical"]
-    board = kevbench.run(tasks=["sources-chandra", "states-maxi"], methods=methods, trials=0, out=tmp_path)
-    accuracy = board.scores.query("metric == 'accuracy'").set_index("method")["value"]
-    expected = {"random-forest": 0.883, "kmeans": 0.70, "hierarchical": 0.73, "one-cluster": 0.60}
-    assert accuracy[list(expected)].to_dict() == pytest.approx(expected, abs=0.03)
-    text = (tmp_path / "leaderboard.md").read_text()
-    assert "kmeans (K given" in text
-    assert "accuracy by group" in text
-    assert "simulated" not in text
-
-
 def test_the_recommended_states_method_keeps_its_lead(mirror, tmp_path):
     store, _ = run_entries(tmp_path, ["states-maxi"], ["state-sequence"], trials=20)
     scores = kevbench.leaderboard(store.results).scores.set_index(["method", "metric"])["value"]

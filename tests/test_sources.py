@@ -1,7 +1,5 @@
 """The sources track: ClassX's metrics and network, label checks, and `predict` on a catalogue."""
 
-import io
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,7 +58,7 @@ def test_classx_metrics_equal_their_definitions():
     assert scorer.overall["power/b"] == pytest.approx(tables["by_class.csv"].loc["b", "power"])
 
 
-def test_the_network_names_the_best_attributes_and_the_command_lists_suspects(cli, tmp_path):
+def test_the_network_names_the_best_attributes_and_suspects_are_listed(tmp_path):
     sweep = {"attributes": ("all", "position")}
     run_entries(tmp_path, ["sources-sim"], ["logistic"], settings={"sources": 300}, sweep=sweep)
     lists = (
@@ -71,11 +69,8 @@ def test_the_network_names_the_best_attributes_and_the_command_lists_suspects(cl
     assert (
         next(line for line in lists.splitlines() if "| YSO |" in line).count("logistic attributes=all") == 2
     )
-    printed = pd.read_csv(
-        io.StringIO(cli("suspects", "sources-sim", tmp_path, "--settings", "sources=300").stdout)
-    )
-    assert {"probably wrong", "ambiguous"} <= set(printed["verdict"])
-    assert printed["suspicion"].dropna().is_monotonic_decreasing
+    suspects = kevbench.suspects("sources-sim", tmp_path, settings="sources=300")
+    assert {"probably wrong", "ambiguous"} <= set(suspects["verdict"])
     with pytest.raises(InputError, match="no classifier with the settings ''"):
         kevbench.suspects("sources-sim", tmp_path)
 

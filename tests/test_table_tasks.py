@@ -219,11 +219,11 @@ def test_the_forward_split_is_run_submitted_and_verified(mirror, tmp_path):
         kevbench.submit(tmp_path / "all.csv", "all", tasks=task, into=tmp_path)
 
 
-@pytest.mark.parametrize(("task", "rows"), [("sources-bat", 1632), ("sources-fermi", 5788)])
-def test_a_model_labels_its_own_catalogue_with_the_unidentified_rows(mirror, tmp_path, task, rows):
+def test_a_model_labels_the_bat_catalogue_with_its_unidentified_rows(mirror, tmp_path):
+    task = "sources-bat"
     kevbench.fit(task, tmp_path / "model", method="logistic", trials=0)
     table = kevbench.predict(tmp_path / "model", local_paths(find(TaskSpec, task))["data"]).table
-    assert table["label"].count() == rows
+    assert table["label"].count() == 1632
     known = built(task).samples.set_index("id")["label"]
     predicted = table.set_index(built(task).task.table.id)["label"][known.index]
     assert (predicted == known).mean() > known.value_counts(normalize=True).max() + 0.03

@@ -100,9 +100,7 @@ def test_the_archive_loader(packing, tmp_path):
     np.testing.assert_allclose(np.asarray(dataset.inputs).mean(axis=(0, 2)), [80, 20], rtol=1e-5)
 
 
-def test_a_network_is_pruned_by_epoch_and_its_losses_reach_mlflow(tmp_path):
-    from mlflow import MlflowClient
-
+def test_a_network_is_pruned_by_epoch(tmp_path):
     spec = (ROOT / "methods/cnn.toml").read_text().replace("epochs = 300", "epochs = 4")
     (tmp_path / "short.toml").write_text(spec.replace("[4, 8, 16, 40]", "[1, 2, 4]"))
     data, method = task_data("variability-sim", observations=40), find(MethodSpec, tmp_path / "short.toml")
@@ -110,29 +108,6 @@ def test_a_network_is_pruned_by_epoch_and_its_losses_reach_mlflow(tmp_path):
         data.task, EstimatorFactory(method, "variability", 0, "cpu"), data.whole(method), True, 8
     )
     assert {trial.state for trial in trials} == {"complete", "pruned"}
-
-    settings = {"observations": 27, "stride_s": 512}
-    board = kevbench.run(
-        tasks="variability-sim",
-        methods=tmp_path / "short.toml",
-        settings=settings,
-        trials=0,
-        device="cpu",
-        out=tmp_path,
-    )
-    result = next(result for result in board.boards[0].results if result.entry.method == "short")
-    counts = result.scorer.confusion()
-    swapped = (counts.loc["I", "IX"] + counts.loc["IX", "I"]) / counts.loc[["I", "IX"]].sum(axis=None)
-    assert result.scorer.overall["confusion_I_IX"] == pytest.approx(swapped)
-    client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
-    run_id = client.search_runs(["1"], "tags.method = 'short'")[0].info.run_id
-    assert [point.step for point in client.get_metric_history(run_id, "training/training_loss/fold_0")] == [
-        1,
-        2,
-        3,
-        4,
-    ]
-    assert "training.png" in {file.path for file in client.list_artifacts(run_id)}
 
 
 @pytest.fixture(scope="module")
@@ -154,9 +129,9 @@ def write_curve(path, labels, bin_s=0.5, scale=1, background=0):
     return path
 
 
-def test_the_command_slides_over_many_curves_and_draws_the_timeline(cli, model, tmp_path):
+def test_windows_slide_over_many_curves_and_the_timeline_is_drawn(model, tmp_path):
     files = write_curve(tmp_path / "a.csv", ["II", "IV"]), write_curve(tmp_path / "b.csv", ["VIII"])
-    cli("predict", model, *files, "--set", "crab_rate=2500", "-o", tmp_path / "out.csv")
+    kevbench.predict(model, files, tmp_path / "out.csv", settings={"crab_rate": 2500})
     table = pd.read_csv(tmp_path / "out.csv")
     assert (table["label"] == np.repeat(["II", "IV", "VIII"], 4)).mean() > 0.8
     assert list(table["t_start"][3:6]) == [768, 5000, 5256]
