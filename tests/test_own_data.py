@@ -420,3 +420,34 @@ def test_inspect_gives_the_published_figures(mirror, pattern, expected):
     assert tuple(map(facts.get, ("kind", "rows", "good_time_s", "rows_in_good_time"))) == pytest.approx(
         expected
     )
+
+
+@pytest.mark.parametrize("word", ["unid", "UNID.", "Unknown", "not classified", "no_ID", "unassociated"])
+def test_a_word_for_unidentified_is_no_class_unless_it_is_kept(word, table, tmp_path):
+    table.loc[:29, "Type"] = word
+    table.loc[30:59, "Type"] = "unknown AGN"
+    data = built(table, tmp_path)
+    assert set(data.samples["label"]) == {"pulsar", "black hole", "unknown AGN"}
+    assert len(data.samples) == 90
+    assert any(repr(word) in note and "--keep Type" in note for note in data.notes)
+    assert word in set(built(table, tmp_path, keep=["Type"]).samples["label"])
+
+
+def test_unidentified_is_a_class_if_there_is_only_one_other(table, tmp_path):
+    table["Type"] = table["Type"].map({"pulsar": "identified", "black hole": "unidentified"})
+    assert set(built(table, tmp_path).samples["label"]) == {"identified", "unidentified"}
+
+
+@pytest.mark.parametrize("has_widths", [False, True])
+def test_inspect_reads_an_uneven_fits_curve_of_rates(has_widths, tmp_path):
+    times = np.geomspace(100, 1e5, 20)
+    curve = Table({"TIME": times, "RATE": 1e3 / times, "ERROR": 1e2 / times})
+    if has_widths:
+        curve["TIMEDEL"] = times / 10
+    curve.write(tmp_path / "curve.fits")
+    facts = kevbench.inspect(tmp_path / "curve.fits")
+    assert (facts["kind"], facts["rows"]) == ("lightcurve", 20)
+    assert "As an uneven curve it has 20 points, 0 of them limits." in facts["notes"]
+    curve[:0].write(tmp_path / "empty.fits")
+    with pytest.raises(InputError, match="no rows"):
+        kevbench.inspect(tmp_path / "empty.fits")

@@ -1,6 +1,5 @@
 """Says what kevbench reads from a file of any supported kind."""
 
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -69,15 +68,27 @@ def _facts(path: Path) -> Facts:
         try:
             return facts | {"kind": "lightcurve"} | _curve(from_table(table), len(table), facts["dropped"])
         except InputError as error:
-            notes.append(f"It cannot be read as an evenly binned light curve, since {error}")
-        with suppress(InputError):
-            uneven = read_uneven_curve(path)
-            curve = uneven.curve
-            notes.append(
-                f"As an uneven curve it has {len(curve)} points, {curve.is_limit.sum()} of them limits."
-            )
-            return facts | {"kind": "lightcurve", "notes": [*notes, *uneven.notes]}
+            notes.append(_not_evenly_binned(error))
+        if uneven := _uneven_curve_notes(path):
+            return facts | {"kind": "lightcurve", "notes": [*notes, *uneven]}
     return facts
+
+
+def _not_evenly_binned(error: InputError) -> str:
+    return f"It cannot be read as an evenly binned light curve, since {error}"
+
+
+def _uneven_curve_notes(path: Path) -> list[str]:
+    """What is read from the file as an uneven curve. Empty if it is not one."""
+    try:
+        uneven = read_uneven_curve(path)
+    except InputError:
+        return []
+    curve = uneven.curve
+    return [
+        f"As an uneven curve it has {len(curve)} points, {curve.is_limit.sum()} of them limits.",
+        *uneven.notes,
+    ]
 
 
 def _instrument_facts(path: Path) -> Facts | None:
@@ -89,8 +100,17 @@ def _instrument_facts(path: Path) -> Facts | None:
         if (table := event_table(hdus)) is not None:
             return _fits_table("events", table) | _events(hdus, table)
         if found := rate_table(hdus):
-            return _fits_table("lightcurve", found[0]) | _curve(from_fits(hdus), len(found[0].data), {})
+            return _fits_table("lightcurve", found[0]) | _fits_curve(path, hdus, len(found[0].data))
     return None
+
+
+def _fits_curve(path: Path, hdus: Any, rows: int) -> Facts:
+    try:
+        return _curve(from_fits(hdus), rows, {})
+    except InputError as error:
+        if rows and (uneven := _uneven_curve_notes(path)):
+            return {"notes": [_not_evenly_binned(error), *uneven]}
+        raise
 
 
 def _table(table: pd.DataFrame) -> Facts:

@@ -12,7 +12,7 @@ from kevbench.dtypes import TEXT_DTYPE
 from kevbench.errors import InputError, suggestion
 from kevbench.io.tables.columns import find_column, is_numbers, placeholders, required_column
 from kevbench.io.tables.files import read_table, split_selection
-from kevbench.io.tables.names import as_written, names_an_object, one_spelling
+from kevbench.io.tables.names import as_written, means_unidentified, names_an_object, one_spelling
 from kevbench.io.tables.quantities import computed_positions, position_columns, sky_positions
 from kevbench.signal.sky import link_neighbours
 from kevbench.specs.task import OwnData
@@ -110,7 +110,7 @@ def unused_positions(table: pd.DataFrame, kept: set[str], notes: list[str]) -> l
 
 def class_names(column: pd.Series, kept: set[str], notes: list[str]) -> pd.Series:
     """Each row's class, or NaN, from the `column` of labels as written. `notes` is added to."""
-    labels = column if column.name in kept else _without_placeholders(column)
+    labels = column if column.name in kept else _without_unidentified(_without_placeholders(column), notes)
     return merged_spellings(labels, kept, "classes", notes)
 
 
@@ -156,6 +156,21 @@ def _without_placeholders(labels: pd.Series) -> pd.Series:
     distinct = pd.Series(names.dropna().unique())
     codes = pd.to_numeric(distinct, errors="coerce").astype(float)
     return labels.mask(names.isin(distinct[placeholders(codes.to_frame(), may_be_positive=False)[:, 0]]))
+
+
+def _without_unidentified(labels: pd.Series, notes: list[str]) -> pd.Series:
+    """A word such as `unid` means that a row has no class. `notes` is added to."""
+    names = one_spelling(labels)
+    distinct = names.dropna().unique()
+    words = sorted(filter(means_unidentified, distinct))
+    # With one other class, the question must be whether a source is identified.
+    if not words or len(distinct) - len(words) < 2:
+        return labels
+    notes.append(
+        f"Took {listed([repr(word) for word in words])} to mean that a row has no label. If it is a class, "
+        f"use {option('keep', labels.name)}."
+    )
+    return labels.mask(names.isin(words))
 
 
 def merged_spellings(column: pd.Series, kept: set[str], noun: str, notes: list[str]) -> pd.Series:

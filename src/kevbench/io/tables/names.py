@@ -14,6 +14,10 @@ _SEPARATORS = re.compile(r"[\s_\0]+|\.$|(?<=[^\W\d])-(?=\w)")
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 # "None" is a real class, as of a QPO.
 _NO_NAME = [mark for mark in MISSING if mark != "none"]
+_UNIDENTIFIED = re.compile(
+    r"(unk|unas|(un|no[nt]?)(id|ident|identified|identification|class|classified|classification"
+    r"|assoc|associated|association|known|label|labell?ed|determined|assigned))(sources?|objects?)?"
+)
 _OBJECT_COLUMN = re.compile(
     r"(.*(obj|object|src|source|target|star|main|obs|observation))?(name|id)|obj|object|source|target"
 )
@@ -49,6 +53,11 @@ def one_spelling(names: pd.Series) -> pd.Series:
     ranked = spellings.sort_values(["count", "name"], ascending=[False, True])["name"]
     usual = ranked.groupby(ranked.map(spelling_key)).transform("first")
     return usual.reindex(codes).set_axis(names.index).rename(names.name)
+
+
+def means_unidentified(label: str) -> bool:
+    """Whether a label only says that the class is not known, as `unid` does and `unknown AGN` does not."""
+    return bool(_UNIDENTIFIED.fullmatch(spelling_key(label)))
 
 
 def names_an_object(column: object) -> bool:
