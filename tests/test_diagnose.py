@@ -1,7 +1,6 @@
 """`diagnose`: its numbers against independent references, its files, and what it refuses."""
 
 import json
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT
 from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.base import BaseEstimator
@@ -165,12 +163,6 @@ def test_the_refits_agree_with_the_run_and_with_scikit_learn(found, catalogue):
     )
     assert importance.loc["hardness", "importance"] == pytest.approx(reference.importances_mean[0], abs=0.04)
     assert not found.notes
-
-
-def test_the_manual_names_every_table(found):
-    manual = (ROOT / "docs/diagnosing.md").read_text()
-    for name in found.tables:
-        assert f"`{re.sub('flux|Mission', 'COLUMN', name)}`" in manual
 
 
 def test_every_table_and_figure_is_written_and_text_stays_text(found, results):

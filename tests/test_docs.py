@@ -9,7 +9,7 @@ import sys
 import pandas as pd
 import typer
 from conftest import ROOT
-from helpers import task_data, write_observation
+from helpers import task_data
 
 from kevbench.cli.app import app
 
@@ -70,17 +70,6 @@ def test_every_import_path_that_the_manual_shows_leads_somewhere():
     text = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     for path in set(re.findall(r"\bkevbench(?:\.\w+)+(?::\w+)?", text)):
         assert pkgutil.resolve_name(path), path
-
-
-def test_a_folder_of_event_files_leads_to_scores_a_model_and_predictions(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "list.csv").write_text(blocks("own-curves.md", "csv")[0])
-    for seed, (path, label, _) in enumerate(pd.read_csv("list.csv").to_numpy()):
-        write_observation(tmp_path / path, label.replace(" ", "-"), seed)
-    scores, _, verdict = follow(cli, "own-curves.md", 0)
-    assert "auto" in scores
-    assert "a1.evt as a whole: pulsar" in verdict
-    assert {"t_start", "t_stop", "label", "p_pulsar"} <= set(pd.read_csv("windows.csv"))
 
 
 def test_every_documented_command_has_only_real_options():

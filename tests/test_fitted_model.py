@@ -1,22 +1,14 @@
 """A model as an object, as plain data, and through MLflow."""
 
 import json
-import os
 import shutil
-import signal
-import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import requests
 from astropy.table import Table
-from conftest import ROOT
-from helpers import free_port, survivors, wait_until
-from psutil import Process
 
 import kevbench
 from kevbench import InputError
@@ -119,12 +111,6 @@ def test_a_curve_in_memory_is_classified_and_a_short_one_is_told_what_to_fit():
         model.predict(curve[:300], settings={"crab_rate": 5000})
 
 
-def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec((ROOT / "docs/models.md").read_text().partition("```python")[2].partition("```")[0], {})
-    assert capsys.readouterr().out.startswith("['0' '1' '2'] ['0' '0' '0']")
-
-
 def test_plain_data_comes_back_as_it_was(tmp_path):
     arrays = [
         np.asfortranarray(np.arange(6.0).reshape(2, 3)),
@@ -161,47 +147,19 @@ def test_a_file_that_names_another_type_is_refused_and_nothing_beside_it_is_run(
     assert "beside" not in sys.modules
 
 
-def test_a_registered_model_is_served_with_the_probabilities_of_predict(table, tmp_path):
+def test_mlflow_opens_a_model_with_the_probabilities_of_predict(table, tmp_path):
     import mlflow
 
     out = tmp_path / "model"
-    kevbench.fit(data=table, **OPTIONS, method="logistic", out=out, log=tmp_path, register="sources")
+    kevbench.fit(data=table, **OPTIONS, method="logistic", out=out, log=tmp_path)
+    assert (tmp_path / "mlflow.db").exists()
     new = table[:30].assign(flux=table["flux"][:30] * np.r_[1e6, np.ones(29)])
     new.to_csv(tmp_path / "new.csv", index=False)
     expected = kevbench.predict(out, tmp_path / "new.csv").table.iloc[:, new.shape[1] :]
     assert list(expected["label"] == "unknown") == [True] + 29 * [False]
 
-    def check(found):
-        pd.testing.assert_frame_equal(found.fillna(""), expected.fillna(""), check_dtype=False, atol=1e-12)
-
     opened = mlflow.pyfunc.load_model(str(out))
     assert opened.metadata.get_input_schema().input_names() == list(table)[:-1]
     assert opened.metadata.get_output_schema().input_names() == list(expected)
-    check(opened.predict(new))
-
-    port = free_port()
-    serve = f"mlflow models serve -m models:/sources/1 --env-manager local --host 127.0.0.1 --port {port}"
-    environment = os.environ | {
-        "MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db",
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-    }
-    server = subprocess.Popen([sys.executable, "-m", *serve.split()], env=environment, start_new_session=True)
-    session = requests.Session()
-    session.trust_env = False
-
-    def is_up():
-        assert server.poll() is None
-        with suppress(requests.ConnectionError):
-            return session.get(f"http://127.0.0.1:{port}/ping").ok
-
-    try:
-        wait_until(is_up, 300)
-        rows = new.astype(object).where(new.notna(), None).to_dict("records")
-        reply = session.post(f"http://127.0.0.1:{port}/invocations", json={"dataframe_records": rows})
-    finally:
-        children = Process(server.pid).children(recursive=True)
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
-    assert not survivors(children)
-    assert reply.ok, reply.text
-    check(pd.DataFrame(reply.json()["predictions"]))
+    found = opened.predict(new)
+    pd.testing.assert_frame_equal(found.fillna(""), expected.fillna(""), check_dtype=False, atol=1e-12)

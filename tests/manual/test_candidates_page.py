@@ -1,28 +1,17 @@
-"""The manual's walk from a catalogue to candidates runs as it is written, and finds what it says."""
-
-import shlex
-
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
-from test_docs import blocks
-from typer.testing import CliRunner
 
-from kevbench.cli.app import app
+PAGE = "docs/candidates.md"
 
 
-def test_five_commands_lead_from_a_catalogue_to_candidates(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    simulation, selection = blocks("candidates.md", "python")
-    (commands,) = (block.splitlines() for block in blocks("candidates.md", "sh"))
-    names = {}
-    exec(simulation, names)
-    assert len(commands) <= 5
-    for command in commands:
-        done = CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-    exec(selection, names)
-    truth = pd.Series(np.array(["AGN", "star", "CV"])[names["kind"]])
+def test_five_commands_lead_from_a_catalogue_to_candidates(page, tmp_path):
+    kind = page.execute(0)["kind"]
+    truth = pd.Series(np.array(["AGN", "star", "CV"])[kind])
+    _, _, _, predicted, clustered = (page.run("kevbench") for _ in range(5))
+    names = page.execute(1)
+    assert page.blocks("text")[0] in predicted
+    assert "A few extreme values set the range of hardness" in clustered
 
     faintest, *_, brightest = pd.read_csv("paper/by-flux.csv")["accuracy"]
     assert faintest < brightest
