@@ -11,7 +11,7 @@ def test_the_planted_kinds_and_the_states_of_an_outburst_are_found(page):
     kind = page.execute(0)["kind"]
     assert page.follow(0) == page.blocks("text")
     assert adjusted_rand_score(kind, pd.read_csv("clustered.csv")["cluster"]) == 1
-    for written in Path().glob("clustered-*.[cp][sd][vf]"):
+    for written in [*Path().glob("clustered-*.csv"), *Path().glob("clustered-*.pdf")]:
         assert f"`{written}`" in page.text
 
     data = task_data("states-sim", outbursts=3)
