@@ -113,12 +113,7 @@ def cluster(
 
 def _method_spec(method: Methods) -> MethodSpec:
     references, estimators = split_methods([method])
-    if references:
-        return find(MethodSpec, references[0])
-    # A mixture model also gives probabilities, which would mark it as a classifier.
-    return estimators[0].model_copy(
-        update={"kind": "cluster" if hasattr(method, "fit_predict") else "classify"}
-    )
+    return find(MethodSpec, references[0]) if references else estimators[0]
 
 
 def _measurements(table: pd.DataFrame, options: OwnData) -> Measurements:

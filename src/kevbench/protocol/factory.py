@@ -18,6 +18,7 @@ from kevbench.protocol.pinned import local_paths
 from kevbench.protocol.preprocessing import columns_hidden_from_trees, feeds_trees_unscaled, make_preprocessor
 from kevbench.specs.imports import load_object
 from kevbench.specs.method import MethodSpec, Parameters
+from kevbench.specs.python_methods import is_clusterer
 
 _PRESERVES_UNITS = ("none", "impute")
 
@@ -54,6 +55,11 @@ class EstimatorFactory:
         if self.method.kind == "cluster":
             return Clusterer(
                 estimator, preprocessor, self.method.cluster_count_parameter, self.method.supervised
+            )
+        if is_clusterer(estimator):
+            raise InputError(
+                f"{self.method.estimator} learns nothing from labels, so its clusters are not classes. "
+                'Add kind = "cluster" to its TOML, and run it on a clustering task.'
             )
         return Classifier(estimator, preprocessor)
 

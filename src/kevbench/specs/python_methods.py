@@ -41,6 +41,25 @@ def split_methods(
     return references, specs
 
 
+def is_clusterer(estimator: Any) -> bool:
+    """Return whether `estimator` has `fit_predict` and is fitted without labels.
+
+    Probabilities do not tell: a mixture model has them too, but for its components and not for classes.
+    """
+    from sklearn.base import ClassifierMixin
+    from sklearn.pipeline import Pipeline
+
+    if isinstance(estimator, Pipeline):
+        return is_clusterer(estimator[-1])
+    if isinstance(estimator, ClassifierMixin) or not hasattr(estimator, "fit_predict"):
+        return False
+    try:
+        inspect.signature(getattr(estimator, "fit", estimator.fit_predict)).bind("X")
+    except TypeError:
+        return False
+    return True
+
+
 def _method_of(estimator: Any, name: str) -> MethodSpec:
     import cloudpickle
     from sklearn.base import clone
@@ -51,11 +70,10 @@ def _method_of(estimator: Any, name: str) -> MethodSpec:
     fresh = clone(estimator, safe=False)
     parameters = fresh.get_params() if hasattr(fresh, "get_params") else vars(fresh)
     listed = ", ".join(f"{name}={_describe(value)}" for name, value in sorted(parameters.items()))
-    is_clusterer = hasattr(fresh, "fit_predict") and not hasattr(fresh, "predict_proba")
     return MethodSpec(
         name=own_name(MethodSpec, name),
         description=f"{type(fresh).__name__}({listed})",
-        kind="cluster" if is_clusterer else "classify",
+        kind="cluster" if is_clusterer(fresh) else "classify",
         estimator=f"{type(fresh).__module__}.{type(fresh).__name__}",
         pickled=cloudpickle.dumps(fresh),
         pickled_classes=_classes_digest([fresh, *parameters.values()]),
