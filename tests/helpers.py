@@ -34,6 +34,11 @@ def run_entries(
     return Store(Path(out)), {entry.method: entry for entry in entries}
 
 
+def skip_mlflow(monkeypatch):
+    """Let `run` do all but its logging to MLflow, which takes longer than a small benchmark."""
+    monkeypatch.setattr("kevbench.api.benchmark.sync", lambda *arguments: None)
+
+
 def predictions(store, entry):
     return store.outcome(entry, store.samples(entry.data))[1]
 

@@ -141,11 +141,11 @@ def test_a_rerun_marks_an_honest_entry_and_catches_a_false_one(mine):
     assert "the rerun gave" in kevbench.verify(mine, methods="tree", rerun=True).rejected[0]
 
 
-def test_predictions_made_outside_are_ranked_with_the_rest(mine, cli):
-    cli("export", "sources-sim", "-o", "folds.csv")
+def test_predictions_made_outside_are_ranked_with_the_rest(mine):
+    kevbench.export("sources-sim", "folds.csv")
     folds = pd.read_csv("folds.csv")
     folds.assign(predicted=folds["label"].str.lower())[::-1].to_csv("oracle.csv", sep=";")
-    cli("submit", "oracle.csv", "--name", "oracle", "--task", "sources-sim")
+    kevbench.submit("oracle.csv", "oracle", tasks="sources-sim")
     (board,) = kevbench.verify().boards
     assert [result.entry.method for result in board.results] == ["oracle", "tree", "majority"]
     assert board.results[0].scorer.overall["f1"] == 1

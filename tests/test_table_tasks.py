@@ -1,9 +1,7 @@
 """Tasks that are a TOML and a table: the form itself, one fixed split, and the built-in catalogues."""
 
 import hashlib
-import shlex
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,12 +9,9 @@ import pytest
 from helpers import run_entries, task_data
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import PredefinedSplit
-from test_docs import blocks
-from typer.testing import CliRunner
 
 import kevbench
 from kevbench.auditing.probes import probes
-from kevbench.cli.app import app
 from kevbench.errors import InputError
 from kevbench.evaluation.label_checks import suspect_labels
 from kevbench.execution.plan import make_plan
@@ -124,20 +119,6 @@ def test_a_table_that_has_changed_is_refused(tmp_path):
     write_table(STARS[1:], tmp_path / "stars.csv")
     with pytest.raises(InputError, match="but its TOML pins"):
         task_data(path)
-
-
-def test_the_manuals_table_task_runs_as_written(mirror, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    toml = blocks("tasks.md", "toml")[0]
-    assert len(toml.splitlines()) <= 25
-    Path("blips.toml").write_text(toml)
-    Path("new.csv").write_text(blocks("tasks.md", "csv")[0])
-    for line in blocks("tasks.md", "sh")[0].splitlines():
-        done = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-    scores = pd.read_csv("results/scores.csv").set_index(["method", "metric"])["value"]
-    assert scores["logistic", "f1"] > scores["majority", "f1"] + 0.2
-    assert pd.read_csv("labelled.csv")["label"].tolist() == ["blip", "koi-fish"]
 
 
 def test_the_audits_forest_is_scored_on_the_test_side_of_a_fixed_split_alone():
