@@ -6,7 +6,7 @@ LOWEST := .venv-lowest
 LOWEST_TESTS := rivals dtypes boards contract errors events formats light_curves matching models own_data \
 	scores sources states table_tasks tables uneven_curves units
 
-.PHONY: run test test-lowest lint verify bench install install-dev
+.PHONY: run test test-lowest lint docs verify bench install install-dev
 
 run: install
 	$(BIN)/kevbench run
@@ -19,11 +19,17 @@ test-lowest: $(LOWEST)/.installed
 	KEVBENCH_TEST_RIVALS=true $(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(LOWEST_TESTS:%=tests/test_%.py)
 	$(LOWEST)/bin/kevbench verify $(wildcard submissions/*/)
 
-lint: install-dev
+lint: .venv/.docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The site is build/site/index.html. A broken link or anchor, or a page that the index lacks, fails the build.
+docs: .venv/.docs
+	rm -rf build/site
+	$(BIN)/sphinx-build -W --keep-going --quiet --fresh-env -d build/doctrees -c docs . build/site
+	$(BIN)/pytest tests/built_site
 
 verify: install
 	$(BIN)/kevbench verify --check
@@ -45,6 +51,10 @@ $(BIN)/pip:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) ".[dev]"
 	touch $@ .venv/.run
+
+.venv/.docs: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) ".[dev,docs]"
+	touch $@ .venv/.dev .venv/.run
 
 .venv/.bench: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) ".[dev,bench]"

@@ -24,5 +24,6 @@ jobs:
         with:
           python-version: ${{ matrix.python-version }}
       - run: make lint
+      - run: CI='' make docs
       # A runner has no mirror of the real data. With CI empty, the tests that need one are skipped.
       - run: CI='' make test
