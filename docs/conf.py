@@ -36,6 +36,8 @@ napoleon_google_docstring = False
 napoleon_use_param = False
 napoleon_use_rtype = False
 napoleon_use_ivar = True
+# Keeps the last character of a fitted attribute such as `classes_`.
+strip_signature_backslash = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

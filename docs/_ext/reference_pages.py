@@ -152,7 +152,9 @@ def _overview(specs: Sequence[Spec], **facts: list[str]) -> str:
 
 def _card(spec: Spec, root: Path) -> str:
     lines = [line for line in kevbench.show(spec.name) if line[0] not in (spec.noun, "about")]
-    blocks = [f"# {spec.name}", _literal(spec.description), _board_link(spec, root), _definitions(lines)]
+    # Each part of an experiment starts with its tasks, and gets a rule above it.
+    facts = re.sub(r"^(?=tasks$)", "---\n\n", _definitions(lines), flags=re.M)
+    blocks = [f"# {spec.name}", _literal(spec.description), _board_link(spec, root), facts]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -78,6 +78,7 @@ def test_the_api_has_every_public_name_and_the_commands_their_options(visit):
     page = visit("docs/reference/api")
     documented = page.locator("dt.sig").evaluate_all("terms => terms.map(term => term.id)")
     assert {f"kevbench.{name}" for name in kevbench.__all__} <= set(documented)
+    expect(page.locator("strong").get_by_text("classes_", exact=True).first).to_be_visible()
     expect(visit("docs/reference/estimators").locator("article")).to_contain_text("AutoClassifier")
     expect(visit("docs/reference/commands").locator("#kevbench-run")).to_contain_text("--trials")
 
