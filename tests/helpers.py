@@ -108,14 +108,13 @@ def survivors(processes):
     return list(filter(is_alive, processes))
 
 
-def mlflow_runs(uri, experiment="kevbench"):
-    """The client, and all of kevbench's runs, the deleted ones too."""
+def mlflow_runs(uri):
+    """The client, and the runs of all experiments, the deleted ones too."""
     from mlflow import MlflowClient
 
     client = MlflowClient(uri if "://" in str(uri) else f"sqlite:///{Path(uri).resolve()}/mlflow.db")
-    return client, client.search_runs(
-        [client.get_experiment_by_name(experiment).experiment_id], run_view_type=3
-    )
+    experiments = [experiment.experiment_id for experiment in client.search_experiments(view_type=3)]
+    return client, client.search_runs(experiments, run_view_type=3)
 
 
 def free_port():

@@ -17,7 +17,7 @@ from kevbench.execution.plan import make_plan
 from kevbench.execution.workers import Limits, local_executor
 from kevbench.io.atomic import write_text
 from kevbench.reporting.across_tasks import comparison_table
-from kevbench.reporting.boards import make_boards
+from kevbench.reporting.boards import Board, make_boards
 from kevbench.reporting.leaderboard import Leaderboard
 from kevbench.specs.base import Scalar
 from kevbench.specs.catalogue import Reference, anchored, find, name_of, parts_of, validated
@@ -146,7 +146,7 @@ def run(
     with store.reporting_lock():
         everything = Leaderboard(make_boards(store, store.entries()))
         everything.save(store.results)
-        sync(store, everything.boards)
+        sync(store, everything.boards, _sample_names)
     variants = {entry.variant for entry in entries}
     asked = {(entry.row_id, entry.seed) for entry in entries}
     boards = [board for board in everything.boards if board.variant in variants]
@@ -272,15 +272,26 @@ def ui(results: str | PathLike[str] = "results", port: int | None = None) -> Ite
     Yields
     ------
     dict
-        Links into the UI by title: the table of runs, and a comparison for each board.
+        Links into the UI by title: a ranked table of the runs of each board, and the list of all boards.
     """
     store = Store(Path(results))
     with store.reporting_lock():
         boards = make_boards(store, store.entries())
-        sync(store, boards)
+        # The user may have restored a run whose rank is out of date.
+        sync(store, boards, _sample_names, force=True)
         paths = page_paths(store, boards)
     with serving(store, port) as address:
         yield {title: address + path for title, path in paths.items()}
+
+
+def _sample_names(store: Store, board: Board) -> pd.DataFrame:
+    """The columns of a user's file that name the samples of `board`, whose ids are only line numbers."""
+    if board.task.folder is None:
+        return pd.DataFrame()
+    from kevbench.diagnostics.runs import FinishedRun
+    from kevbench.diagnostics.samples import SampleTables
+
+    return SampleTables(FinishedRun(store, board, board.rows[0])).descriptions(by_object=False)[0]
 
 
 def _parts(

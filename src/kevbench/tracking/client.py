@@ -3,25 +3,29 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from kevbench.io.atomic import replacing
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Run
+    from mlflow.store.entities import PagedList
 
-_USUAL_EXPERIMENT = "kevbench"
+T = TypeVar("T")
+
+SHARED_EXPERIMENT = "kevbench"
+"""Holds the logged models, and held the runs of all tasks in earlier versions."""
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true"}
 # By default MLflow tries a dead server for minutes.
 _BRIEF_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
 
 
-def experiment_name() -> str:
-    """Return the name of the MLflow experiment that runs are logged to."""
-    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or _USUAL_EXPERIMENT
+def chosen_experiment() -> str | None:
+    """Return the name of the one experiment that the user wants all runs in, if any."""
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
 
 
 def without_passwords(text: str) -> str:
@@ -40,8 +44,8 @@ def tracking_uri(results: Path) -> str:
     return own_tracking_uri() or _sqlite_uri(results / "mlflow.db")
 
 
-def connect(results: Path) -> tuple["MlflowClient", str]:
-    """Return a client for the runs of the folder `results`, and the id of their experiment."""
+def connect(results: Path) -> "MlflowClient":
+    """Return a client for the runs of the folder `results`."""
     os.environ.update(NO_TELEMETRY)
     for name, value in _BRIEF_RETRIES.items():
         os.environ.setdefault(name, value)
@@ -50,48 +54,59 @@ def connect(results: Path) -> tuple["MlflowClient", str]:
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     if not own_tracking_uri() and not (results / "mlflow.db").exists():
         _create_database(results)
-    uri = tracking_uri(results)
-    client = MlflowClient(uri)
+    client = MlflowClient(tracking_uri(results))
     if not own_tracking_uri():
         _follow_move(client, results)
-    experiment = client.get_experiment_by_name(experiment_name())
+    return client
+
+
+def open_experiment(client: "MlflowClient", results: Path, name: str) -> str:
+    """Return the id of the experiment of this `name`, which is made for the folder `results` if need be."""
+    experiment = client.get_experiment_by_name(name)
     if experiment is None:
-        is_local = uri.startswith("sqlite:")
+        is_local = tracking_uri(results).startswith("sqlite:")
         artifacts = (results / "mlartifacts").as_uri() if is_local else None
         kind = {"mlflow.experimentKind": "custom_model_development"}
-        return client, client.create_experiment(experiment_name(), artifacts, kind)
+        return client.create_experiment(name, artifacts, kind)
+    experiment_id: str = experiment.experiment_id
     if experiment.lifecycle_stage == "deleted":
-        # A deleted experiment keeps its name taken.
-        client.restore_experiment(experiment.experiment_id)
-    return client, experiment.experiment_id
+        # A deleted experiment keeps its name taken, and restoring it restores its runs too.
+        client.restore_experiment(experiment_id)
+        for run in all_pages(lambda token: client.search_runs([experiment_id], page_token=token)):
+            client.delete_run(run.info.run_id)
+    return experiment_id
 
 
-def runs_of_store(client: "MlflowClient", experiment_id: str, store_id: str) -> Iterator["Run"]:
-    """Yield the runs of one store. Deleted ones count, so that a rerun does not bring them back."""
-    from mlflow.entities import ViewType
+def all_pages(search: Callable[[str | None], "PagedList[T]"]) -> list[T]:
+    """Return all that `search` finds, given the token of each page in turn. One call stops at 1,000."""
+    page = search(None)
+    found = list(page)
+    while page.token:
+        page = search(page.token)
+        found += page
+    return found
 
-    token = None
-    while True:
-        page = client.search_runs(
-            [experiment_id], f"tags.store = '{store_id}'", ViewType.ALL, page_token=token
-        )
-        yield from page
-        if not (token := page.token):
-            return
+
+def database_session(results: Path) -> AbstractContextManager[Any]:
+    """Return a transaction on the database of the folder `results`, for what MLflow's client cannot do."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    database = SqlAlchemyStore(_sqlite_uri(results / "mlflow.db"), (results / "mlartifacts").as_uri())
+    session: AbstractContextManager[Any] = database.ManagedSessionMaker(read_only=False)
+    return session
 
 
 def _follow_move(client: "MlflowClient", results: Path) -> None:
-    """MLflow stores absolute paths and its client cannot change them, so this uses its store's own models."""
+    """MLflow stores absolute paths, which are wrong once the folder has been moved."""
     from mlflow.entities import ViewType
     from mlflow.store.tracking.dbmodels.models import SqlExperiment, SqlLoggedModel, SqlRun
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     new = (results / "mlartifacts").as_uri()
     locations = {experiment.artifact_location for experiment in client.search_experiments(ViewType.ALL)}
     moved = [each for each in locations - {new} if each.startswith("file:") and each.endswith("/mlartifacts")]
     columns: Any = (SqlRun.artifact_uri, SqlLoggedModel.artifact_location, SqlExperiment.artifact_location)
     for old in moved:
-        with SqlAlchemyStore(tracking_uri(results), new).ManagedSessionMaker(read_only=False) as session:
+        with database_session(results) as session:
             for column in columns:
                 for record in session.query(column.class_).filter(column.startswith(old, autoescape=True)):
                     setattr(record, column.key, new + getattr(record, column.key).removeprefix(old))

@@ -9,7 +9,14 @@ from kevbench.errors import InputError, describe_error
 from kevbench.io.atomic import write_text
 from kevbench.models.storage import ModelCard
 from kevbench.models.unknowns import CAUSE, NOVELTY
-from kevbench.tracking.client import connect, own_tracking_uri, without_passwords
+from kevbench.tracking.client import (
+    SHARED_EXPERIMENT,
+    chosen_experiment,
+    connect,
+    open_experiment,
+    own_tracking_uri,
+    without_passwords,
+)
 
 # Saved models hold this name, so the module must stay where it is.
 _LOADER_MODULE = "kevbench.api.pyfunc"
@@ -45,7 +52,8 @@ def log_model(card: ModelCard, folder: Path, results: Path, name: str | None) ->
     """Log the model in `folder` to the MLflow of `results`, under any registry `name`. Return its URI."""
     try:
         results.mkdir(parents=True, exist_ok=True)
-        client, experiment_id = connect(results.resolve())
+        client = connect(results.resolve())
+        experiment_id = open_experiment(client, results.resolve(), chosen_experiment() or SHARED_EXPERIMENT)
         parameters = {key: str(value) for key, value in (card.settings | card.parameters).items()}
         tags = {"task": card.task, "method": card.method, "simulated": str(card.simulated).lower()}
         logged = client.create_logged_model(experiment_id, "model", tags=tags, params=parameters)
