@@ -59,7 +59,7 @@ def inspect(
     )
     texts = {
         "columns": "\n".join(line.removesuffix(": ") for line in columns),
-        "dropped": "\n".join(f"{count} {reason}" for reason, count in facts["dropped"].items()) or "nothing",
+        "dropped": "\n".join(f"{reason}: {count}" for reason, count in facts["dropped"].items()) or "nothing",
         "notes": "\n".join(facts.get("notes", ())),
     }
     shown = {
@@ -129,10 +129,11 @@ def predict(
     """Apply a model to your files."""
     with long_lived_imports():
         from kevbench.api.models import apply_and_write
+        from kevbench.io.tables.columns import counted
 
         opened = kevbench.load(model, trust=trust or ())
     prediction = apply_and_write(opened, files, out, parsed(settings), _priors(prior or []))
-    print(*prediction.notes, f"Wrote {len(prediction.table)} rows to {out}", sep="\n")
+    print(*prediction.notes, f"Wrote {counted(len(prediction.table), 'row')} to {out}", sep="\n")
 
 
 def _priors(options: list[str]) -> dict[str, float] | Literal["equal"]:
