@@ -138,7 +138,7 @@ def ui_from_the_shell(version):
     """The CPU time of all its processes by the time that it prints its links."""
     with started(version, "ui") as process:
         try:
-            assert process.stdout.readline().startswith("All runs")
+            assert process.stdout.readline().startswith(("All runs", "Compare on"))
             return live_cpu_seconds([process, *process.children(recursive=True)])
         finally:
             process.terminate()

@@ -12,23 +12,19 @@ from kevbench.io.tables.passthrough import rename_collisions
 from kevbench.reporting.boards import Result, stored_entry
 from kevbench.store.results import Store
 from kevbench.tracking.figures import explanation_artifacts, training_figure, tuning_figure
+from kevbench.tracking.garbage import collecting_afterwards
 from kevbench.tracking.values import tuning_metric
 
 MOST_ROWS_AS_TEXT = 100_000
 
 
-def write_artifacts(folder: Path, artifacts: Artifacts) -> None:
-    """Write each of `artifacts` into `folder`, under its name."""
-    for name, artifact in artifacts.items():
-        if isinstance(artifact, pd.DataFrame):
-            write_table(artifact, folder / name)
-        elif name.endswith(".png"):
-            # `savefig` would draw it twice, once only to lay it out.
-            FigureCanvasAgg(artifact).print_png(folder / name)  # type: ignore[no-untyped-call]
-        else:
-            artifact.savefig(folder / name)
+@collecting_afterwards()
+def write_task(folder: Path, result: Result, title: str) -> None:
+    """Write into `folder` the artifacts that all results on the task of `result` share, under `title`."""
+    _write(folder, result.scorer.task_artifacts(title))
 
 
+@collecting_afterwards()
 def write_result(folder: Path, store: Store, result: Result, title: str, names: pd.DataFrame) -> None:
     """Write the artifacts of this `result` of `store` into `folder`, with that `title` on the figures.
 
@@ -52,12 +48,23 @@ def write_result(folder: Path, store: Store, result: Result, title: str, names: 
         artifacts["training.png"] = training_figure(result.cells, title)
     if explanations := [cell.explanation for cell in result.cells if cell.explanation]:
         artifacts |= explanation_artifacts(explanations, title)
-    write_artifacts(folder, artifacts)
+    _write(folder, artifacts)
     folds = [
         cell.model_dump(exclude={"trials", "explanation", "seal"}) | {"packages": store.code(name).packages}
         for name, cell in zip(stored_entry(result).cells, result.cells, strict=True)
     ]
     (folder / "folds.json").write_text(json.dumps(folds, indent=1, default=str))
+
+
+def _write(folder: Path, artifacts: Artifacts) -> None:
+    for name, artifact in artifacts.items():
+        if isinstance(artifact, pd.DataFrame):
+            write_table(artifact, folder / name)
+        elif name.endswith(".png"):
+            # `savefig` would draw it twice, once only to lay it out.
+            FigureCanvasAgg(artifact).print_png(folder / name)  # type: ignore[no-untyped-call]
+        else:
+            artifact.savefig(folder / name)
 
 
 def _with_names(table: pd.DataFrame, names_by_id: pd.DataFrame) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from kevbench.io.atomic import replacing
+from kevbench.tracking.garbage import collecting_afterwards
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -44,6 +45,7 @@ def tracking_uri(results: Path) -> str:
     return own_tracking_uri() or _sqlite_uri(results / "mlflow.db")
 
 
+@collecting_afterwards()
 def connect(results: Path) -> "MlflowClient":
     """Return a client for the runs of the folder `results`."""
     os.environ.update(NO_TELEMETRY)

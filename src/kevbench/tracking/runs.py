@@ -14,7 +14,7 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
 from kevbench.reporting.boards import Board, Result, stored_entry
 from kevbench.store.results import Store
 from kevbench.tracking import labels, values
-from kevbench.tracking.artifacts import write_artifacts, write_result
+from kevbench.tracking.artifacts import write_result, write_task
 
 _FORMAT_TAG = "kevbench.format"
 """Runs without it have unrounded values, and the time spent logging as their duration."""
@@ -47,7 +47,7 @@ class BoardLogger:
         `names` are the user's own for the samples.
         """
         with tempfile.TemporaryDirectory() as shared:
-            write_artifacts(Path(shared), results[0].scorer.task_artifacts(self._board.title))
+            write_task(Path(shared), results[0], self._board.title)
             for result in results:
                 entry = stored_entry(result)
                 title = f"{entry.method} on {self._board.title}"
