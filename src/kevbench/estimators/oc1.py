@@ -181,7 +181,9 @@ def _best_split(
     if tried == 0 or merits[ranked[0]] <= _TIE:
         return False
     width = len(ranked)
-    chosen[:width] = ranked
+    # Numba takes seconds longer to compile an assignment to a slice than a loop.
+    for m in range(width):
+        chosen[m] = ranked[m]
     plane[0], plane[-1] = 1, offsets[ranked[0]]
     # As in OC1, a node with under twice as many samples as dimensions keeps the axis-parallel split.
     if width < 2 or len(rows) < 2 * width:
@@ -189,7 +191,8 @@ def _best_split(
 
     points = np.ones((width + 1, len(rows)))
     for m in range(width):
-        points[m] = columns[ranked[m]][rows]
+        for j in range(len(rows)):
+            points[m, j] = columns[ranked[m], rows[j]]
     best = (merits[ranked[0]] + _TIE) * search.axis_bias
     for restart in range(search.restarts):
         if restart == 0:
@@ -200,7 +203,8 @@ def _best_split(
         goodness = _climb(trial, start, points, node, search)
         if goodness > best + _TIE:
             best, plane[-1] = goodness, trial[-1]
-            plane[:width] = trial[:-1]
+            for m in range(width):
+                plane[m] = trial[m]
     return True
 
 

@@ -52,14 +52,18 @@ def _relative(batch: Float32Array) -> Float32Array:
 @numba.njit("(f4[::1], i8)", cache=True)
 def _taps(curve: Float32Array, dilation: int) -> Float32Array:
     """The curve as each tap sees it, smoothed over the dilation so that wide kernels are not fed noise."""
-    sums = np.zeros(len(curve) + 1)
-    sums[1:] = np.cumsum(curve)
-    smooth = (sums[dilation:] - sums[:-dilation]) / dilation
+    # Numba takes seconds longer to compile an assignment to a slice than a loop.
+    sums, running = np.zeros(len(curve) + 1), np.float32(0)
+    for j in range(len(curve)):
+        running += curve[j]
+        sums[j + 1] = running
     # Smoothed values a fraction of the dilation apart are nearly equal, so most can be skipped.
-    places = np.arange(0, len(smooth) - 8 * dilation, max(1, dilation // 2))
+    places = range(0, len(sums) - 9 * dilation, max(1, dilation // 2))
     taps = np.empty((9, len(places)), np.float32)
     for tap in range(9):
-        taps[tap] = smooth[places + tap * dilation]
+        for j, place in enumerate(places):
+            start = place + tap * dilation
+            taps[tap, j] = (sums[start + dilation] - sums[start]) / dilation
     return taps
 
 
