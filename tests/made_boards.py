@@ -9,7 +9,9 @@ from kevbench.specs.task import Variant
 from kevbench.store.records import CellRecord, Entry, TaskFacts
 
 
-def made_row(task, name, accuracy, *, settings=None, submission="", classes=("a", "b"), scorer=None, **spec):
+def made_row(
+    task, name, accuracy, /, *, settings=None, submission="", classes=("a", "b"), scorer=None, **spec
+):
     """A method that is right with this `accuracy` on 200 groups, or with None always gives one answer."""
     labels = np.resize(classes, 200)
     truth = pd.DataFrame({"id": range(200), "group": range(200), "fold": 0, "label": labels})

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 from helpers import predictions, run_entries, write_method
+from made_boards import made_board, made_task
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -27,7 +28,9 @@ from kevbench.reporting.across_tasks import standings_of
 from kevbench.reporting.boards import Board, Result, Row
 from kevbench.reporting.sections import with_interval
 from kevbench.reporting.verdicts import board_verdict
+from kevbench.specs.catalogue import find
 from kevbench.specs.experiment import ExperimentSpec
+from kevbench.specs.method import MethodSpec
 from kevbench.specs.python_methods import split_methods
 from kevbench.specs.task import Variant
 from kevbench.store.records import Entry, TaskFacts
@@ -176,6 +179,19 @@ def test_a_standing_does_not_mix_two_versions_of_a_method(toys):
     standing = board.sections()[-1]
     assert {line[0].removesuffix(" *") for line in standing.tables[0].rows} == {"knn", "logistic", "majority"}
     assert standing.notes[-1] == "Not ranked, since their specs differ between the tasks: mine."
+
+
+def test_the_forms_of_a_built_in_method_stand_as_one():
+    forms = [form.recorded_keys() for form in find(MethodSpec, "auto").forms()]
+
+    def mixed(*specs):
+        scores = {"auto": 0.9, "knn": 0.8, "logistic": 0.7}
+        boards = [made_board(made_task(f"task{n}"), scores, specs={"auto": s}) for n, s in enumerate(specs)]
+        return next(standings_of(boards)).mixed
+
+    assert len({form["estimator"] for form in forms}) == 3
+    assert mixed(*forms) == []
+    assert mixed(forms[0], forms[1] | {"preprocess": "quantile"}) == ["auto"]
 
 
 def test_on_random_labels_nothing_beats_chance_and_nothing_is_starred(toys):

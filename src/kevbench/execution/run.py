@@ -160,7 +160,7 @@ def _worker_key(job: Job, executor: Executor) -> WorkerKey:
 def _entry(job: Job, data: TaskData, outcomes: Mapping[int, str | Failure]) -> StoredEntry:
     method = job.method
     in_order = [outcomes[fold] for fold in sorted(outcomes)]
-    spec = method.model_dump(mode="json", exclude={"folder", "pickled", "on"}, exclude_defaults=True)
+    spec = method.recorded_keys()
     if method.pickled:
         spec["pickled"] = digest_of(method.description)
     controls = [control.name for control in controls_of(job.task)]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import pandas as pd
 
@@ -13,6 +14,9 @@ from kevbench.evaluation.standing import Standing, standing
 from kevbench.reporting.boards import Board, Row, one_board_per_variant
 from kevbench.reporting.sections import Section, Table, with_interval
 from kevbench.reporting.verdicts import comparison_verdict, name_some, with_limits
+from kevbench.specs.catalogue import builtins
+from kevbench.specs.method import MethodSpec
+from kevbench.store.records import Entry, design_digest
 
 COMPARISON_COLUMNS = ["task", "settings", "metric", "a", "b", "difference", "low", "high", "p"]
 
@@ -191,8 +195,23 @@ def _with_several_versions(boards: Sequence[Board]) -> list[str]:
     """The names that stand for one design of a method on one board, and for another on the next."""
     versions = defaultdict(set)
     for row in (row for board in boards for row in board.rows):
-        versions[row.name].add(row.entry.model_copy(update={"trials": 0}).configuration)
+        versions[row.name].add(_version(row.entry))
     return sorted(name for name, found in versions.items() if len(found) > 1)
+
+
+def _version(entry: Entry) -> str:
+    """The forms that a built-in method takes for different inputs are one design."""
+    own = design_digest(entry.spec)
+    forms = _builtin_forms().get(entry.method, [])
+    return forms[0] if own in forms else own
+
+
+@cache
+def _builtin_forms() -> dict[str, list[str]]:
+    return {
+        method.name: [design_digest(form.recorded_keys()) for form in method.forms()]
+        for method in builtins(MethodSpec)
+    }
 
 
 def _names(row: Row) -> list[str]:

@@ -150,6 +150,10 @@ class MethodSpec(Spec):
         """Return the usual form of this method, and each one under `on`."""
         return [self, *map(self._form, self.on)]
 
+    def recorded_keys(self) -> dict[str, Any]:
+        """Return the keys by which a result records this form of the method."""
+        return self.model_dump(mode="json", exclude={"folder", "pickled", "on"}, exclude_defaults=True)
+
     def defaults_on(self, track: str) -> Parameters:
         """Return the default parameters on a `track`, with `preprocess` among them."""
         return {"preprocess": self.preprocess, **self.defaults, **self.track_defaults.get(track, {})}

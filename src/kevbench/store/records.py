@@ -149,8 +149,12 @@ class Entry(Record):
     @property
     def configuration(self) -> str:
         """A digest that is equal for entries that differ only in their seed."""
-        spec = {key: value for key, value in (self.spec or {}).items() if key not in DESCRIPTIVE_KEYS}
-        return digest_of([spec, self.trials])
+        return digest_of([design_digest(self.spec), self.trials])
+
+
+def design_digest(spec: dict[str, Any] | None) -> str:
+    """Return a digest of those recorded keys of a method's `spec` that can change its results."""
+    return digest_of({key: value for key, value in (spec or {}).items() if key not in DESCRIPTIVE_KEYS})
 
 
 class StoredEntry(Entry):
