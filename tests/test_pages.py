@@ -71,6 +71,21 @@ def test_the_summary_gives_the_best_method_the_best_rival_and_what_is_shown(real
     }
 
 
+def test_a_rival_that_ties_is_not_said_to_be_beaten():
+    others = {f"other{number}": 0.8 for number in range(6)}
+    board = made_board(made_task("close"), {"tuned": 0.9, "rival": 0.83, **others}, specs=RIVAL)
+    assert board.beats(board.leader, board.outside_rival)
+    assert board.outside_rival in board.starred
+    assert task_table(parts_of([board])[0]).rows[0][-1].endswith("Not shown to beat the rival.")
+
+
+def test_a_standing_says_where_its_leader_was_developed():
+    specs = {"tuned": {"developed_on": ["first"]}}
+    scores = {"tuned": 0.95, "knn": 0.7}
+    boards = [made_board(made_task(name), scores, specs=specs) for name in ("first", "second")]
+    assert parts_of(boards)[0].standings[0].verdict == "tuned (developed on 1 of the 2 tasks) leads"
+
+
 def test_a_task_that_is_known_to_leak_has_a_board_but_counts_in_no_summary(real, tmp_path):
     flattering = made_board(made_task("flattering", "north", known_leak=True), {"tuned": 1.0, "rival": 0.6})
     (tmp_path / "README.md").write_text(f"{START_MARKER}\n{END_MARKER}\n")

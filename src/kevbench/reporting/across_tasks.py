@@ -12,6 +12,7 @@ from kevbench.evaluation.comparisons import Comparison, TaskResults, compare, co
 from kevbench.evaluation.intervals import Estimate
 from kevbench.evaluation.standing import Standing, standing
 from kevbench.reporting.boards import Board, Row, one_board_per_variant
+from kevbench.reporting.glossary import DEVELOPED, marks_of
 from kevbench.reporting.sections import Section, Table, with_interval
 from kevbench.reporting.verdicts import comparison_verdict, name_some, with_limits
 from kevbench.specs.catalogue import builtins
@@ -42,7 +43,12 @@ class ScopeStanding:
     def verdict(self) -> str:
         """Who leads, or cannot be told apart, as a sentence without its full stop."""
         leaders = self.standing.leaders
-        return f"{name_some(leaders)} {'leads' if len(leaders) == 1 else 'cannot be told apart'}"
+        if len(leaders) > 1:
+            return f"{name_some(leaders)} cannot be told apart"
+        (leader,) = leaders
+        rows = [row for board in self.boards for row in board.rows if row.name == leader]
+        seen = sum(DEVELOPED in marks_of(row) for row in rows)
+        return f"{leader} (developed on {seen} of the {len(rows)} tasks) leads" if seen else f"{leader} leads"
 
     @property
     def short_verdict(self) -> str:

@@ -30,8 +30,8 @@ _HEADINGS: dict[PartKind, tuple[str, str]] = {
 }
 _NAMED_IN_A_STANDING = 3
 TALLY_NOTE = (
-    "A board's best method is picked after seeing the scores. Its tests against chance, the control and the "
-    "rival do not allow for that, but the ties do. So a rival that it beats may still be among the ties."
+    "A board's best method is picked after seeing the scores, and its tests against chance and the control "
+    "do not allow for that. Naming one winner does, and so does the test against the rival."
 )
 STANDING_NOTE = (
     "A standing is the share of the other methods that a method outscores, averaged over the tasks. "

@@ -61,8 +61,9 @@ def short_verdict(board: Board) -> str:
     tests = {"chance": leader.beats_chance}
     if board.cheap_control:
         tests["the control"] = board.beats(leader, board.cheap_control)
-    if board.outside_rival and board.outside_rival is not leader:
-        tests["the rival"] = board.beats(leader, board.outside_rival)
+    if (rival := board.outside_rival) and rival is not leader:
+        # The leader was picked for its score, which only the best set allows for.
+        tests["the rival"] = board.beats(leader, rival) and rival not in board.starred
     sentences = [opening.capitalize()]
     if passed := [name for name, holds in tests.items() if holds]:
         sentences.append(f"Beats {_listed(passed, 'and')}")
