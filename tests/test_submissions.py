@@ -1,6 +1,7 @@
 """Submitting, verifying and publishing, and every kind of tampering."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -138,7 +139,9 @@ def test_a_rerun_marks_an_honest_entry_and_catches_a_false_one(mine):
     (mine / "code/own.py").write_text(code)
     edit(mine, entry=lambda entry: {"spec": {"name": "tree", "estimator": "sklearn.dummy.DummyClassifier"}})
     assert kevbench.leaderboard("submissions").markdown().count("| rerun |") == 0
-    assert "the rerun gave" in kevbench.verify(mine, methods="tree", rerun=True).rejected[0]
+    edit(mine, entry=lambda entry: {"versions": entry["versions"] | {"optuna": "0.1"}})
+    (fault,) = kevbench.verify(mine, methods="tree", rerun=True).rejected
+    assert re.search(r"the rerun gave .* It ran with optuna 0\.1, so", fault)
 
 
 def test_predictions_made_outside_are_ranked_with_the_rest(mine):

@@ -72,7 +72,9 @@ def _code_at(*_counts: int) -> Code:
 def differences(code: Code) -> list[str]:
     """How what ran then differs from what would run here and now."""
     versions = {"Python": code.python, **code.packages}
-    now = {name: platform.python_version() if name == "Python" else _version(name) for name in versions}
+    now = {
+        name: platform.python_version() if name == "Python" else package_version(name) for name in versions
+    }
     paths = {name: _PACKAGE.parent / name for name in code.files}
     return [f"{name} {then}, not {now[name]}" for name, then in versions.items() if then != now[name]] + [
         f"another {name}"
@@ -107,14 +109,15 @@ def environment() -> dict[str, str]:
     """What two machines must agree on before cells are sent from one to the other."""
     source = digest_of([digest_of_file(path) for path in sorted(_PACKAGE.rglob("*.py"))])
     return {"Python": platform.python_version(), "kevbench": source} | {
-        name: _version(name) for name in _ALWAYS_USED
+        name: package_version(name) for name in _ALWAYS_USED
     }
 
 
 _packages_by_module = cache(metadata.packages_distributions)
 
 
-def _version(package: str) -> str:
+def package_version(package: str) -> str:
+    """Return the version of the installed `package` as results record it, or "absent"."""
     return _version_in(package, _state_of_sites())
 
 
@@ -136,7 +139,7 @@ def _version_in(package: str, _state: tuple[float, ...]) -> str:
     return found.version.partition("+")[0]
 
 
-_loaded_version = cache(_version)
+_loaded_version = cache(package_version)
 
 
 @cache

@@ -16,6 +16,7 @@ from kevbench.reporting.boards import Board, Result, Row, make_boards, ranked
 from kevbench.specs.method import MethodSpec
 from kevbench.specs.task import Variant
 from kevbench.store.digests import digest_of, digest_of_file
+from kevbench.store.provenance import package_version
 from kevbench.store.results import Store
 from kevbench.submissions.checking import rescored
 from kevbench.submissions.format import CODE, RERUNS, SubmittedEntry, read_submission
@@ -159,10 +160,20 @@ def _rerun(folder: Path, entry: SubmittedEntry, variant: Variant, claimed: Resul
     then = claimed.scorer.overall[metric]
     now = board.rows[0].scorer.overall[metric]
     if abs(then - now) > RERUN_TOLERANCE:
-        raise InputError(f"the rerun gave {metric} {now:.4f}, not {then:.4f}.")
+        raise InputError(f"the rerun gave {metric} {now:.4f}, not {then:.4f}.{_other_versions(entry)}")
     digests = _reruns_in(folder.parent) | {_rerun_digest(folder, entry)}
     write_text(folder.parent / RERUNS, json.dumps(sorted(digests), indent=0) + "\n")
     return f"rerun, giving {now:.4f}"
+
+
+def _other_versions(entry: SubmittedEntry) -> str:
+    """Another Optuna draws other trials, so an honest entry can fail its rerun."""
+    changed = [
+        f"{name} {version}"
+        for name, version in entry.versions.items()
+        if name != "python" and package_version(name) != version
+    ]
+    return f" It ran with {', '.join(changed)}, so try again with those." if changed else ""
 
 
 def _rerun_digest(folder: Path, entry: SubmittedEntry) -> str:
