@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --constraint constraints.txt --editable
 LOWEST := .venv-lowest
+# Two processes of tests that each start a thread for every core wait on each other for minutes.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 # The rivals, and the quicker tests of whatever leans on pandas, NumPy, SciPy or scikit-learn.
 LOWEST_TESTS := rivals dtypes boards contract errors events formats light_curves matching models own_data \
 	scores sources states table_tasks tables uneven_curves units
@@ -12,11 +14,12 @@ run: install
 	$(BIN)/kevbench run
 
 test: install-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(ONE_THREAD) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Verifying shows that the published entries have the same tasks and scores there.
 test-lowest: $(LOWEST)/.installed
-	KEVBENCH_TEST_RIVALS=true $(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(LOWEST_TESTS:%=tests/test_%.py)
+	KEVBENCH_TEST_RIVALS=true $(ONE_THREAD) $(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile \
+		$(LOWEST_TESTS:%=tests/test_%.py)
 	$(LOWEST)/bin/kevbench verify $(wildcard submissions/*/)
 
 lint: .venv/.docs
