@@ -403,7 +403,7 @@ def test_inspect_says_what_was_read_and_dropped(cli, table, tmp_path):
         "d",
     )
     printed = cli("inspect", write_events(tmp_path / "a.evt", [1, 2, 9], [(0, 5)])).stdout
-    assert "1 outside the good times" in printed
+    assert "outside the good times: 1" in printed
 
 
 @pytest.mark.parametrize(
