@@ -106,3 +106,9 @@ def test_very_many_groups_stay_whole_in_folds_with_equal_shares_of_each_class():
     by_fold = samples.groupby(assign_folds(samples, "classify", 5, grouped=True))
     assert by_fold["group"].nunique().sum() == samples["group"].nunique()
     assert list(by_fold["label"].mean()) == pytest.approx([0.1] * 5, abs=0.01)
+
+
+def test_episodes_of_one_size_get_the_same_folds_everywhere():
+    samples = pd.DataFrame({"group": np.repeat(range(40), 3), "label": "noise"})
+    folds = assign_folds(samples, "cluster", 5, grouped=True)
+    assert list(folds[::3]) == [4, 3, 2, 1, 0] * 8

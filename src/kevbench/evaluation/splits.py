@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from kevbench.errors import InputError
 from kevbench.signal.arrays import IndexArray
@@ -33,21 +33,34 @@ def assign_folds(
     if grouped and kind == "classify" and len(names) > _MOST_GROUPS_TO_BALANCE:
         firsts = samples.iloc[np.unique(groups, return_index=True)[1]]
         return np.asarray(assign_folds(firsts, kind, wanted, grouped=False)[groups])
-    labels = pd.factorize(samples["label"], sort=True)[0]
     if kind == "cluster":
-        splitter = GroupKFold(wanted)
-    else:
-        largest_class = int(np.bincount(labels).max())
-        if largest_class < 2:
-            raise InputError("No class has two samples, so there is nothing to learn and test on.")
-        stratified = StratifiedGroupKFold if grouped else StratifiedKFold
-        splitter = stratified(min(wanted, largest_class), shuffle=True, random_state=0)
+        return _folds_of_equal_size(groups, wanted)
+    labels = pd.factorize(samples["label"], sort=True)[0]
+    largest_class = int(np.bincount(labels).max())
+    if largest_class < 2:
+        raise InputError("No class has two samples, so there is nothing to learn and test on.")
+    stratified = StratifiedGroupKFold if grouped else StratifiedKFold
+    splitter = stratified(min(wanted, largest_class), shuffle=True, random_state=0)
     folds = np.empty(len(samples), np.intp)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         for fold, (_, held_out) in enumerate(splitter.split(labels, labels, groups if grouped else None)):
             folds[held_out] = fold
     return np.asarray(pd.factorize(folds, sort=True)[0], np.intp)
+
+
+def _folds_of_equal_size(groups: IndexArray, count: int) -> IndexArray:
+    """Each group, from the largest, joins the smallest fold.
+
+    This is scikit-learn's GroupKFold, which before 1.9 orders groups of one size differently on each machine.
+    """
+    sizes = np.bincount(groups)
+    filled = np.zeros(count, np.intp)
+    fold_of_group = np.empty(len(sizes), np.intp)
+    for group in np.argsort(sizes, kind="stable")[::-1]:
+        fold_of_group[group] = filled.argmin()
+        filled[fold_of_group[group]] += sizes[group]
+    return np.asarray(fold_of_group[groups])
 
 
 def even_sample(samples: pd.DataFrame, limit: int) -> IndexArray:
